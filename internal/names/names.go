@@ -1,0 +1,130 @@
+// Package names reads the names of endpoints: an optional "scheme://", then "host:port" or a
+// word that the provider defines.
+package names
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// MaxLen is the length of the longest name.
+const MaxLen = 200
+
+// Split separates a name's scheme, in lower case, from the rest. Spaces around it are dropped.
+func Split(name string) (scheme, rest string) {
+	name = strings.TrimSpace(name)
+	if scheme, rest, ok := strings.Cut(name, "://"); ok {
+		return strings.ToLower(scheme), rest
+	}
+	return "", name
+}
+
+// Strip returns name without its scheme, which must be the given one or none.
+func Strip(scheme, name string) (string, error) {
+	got, rest := Split(name)
+	// C libfabric prints socket addresses with these.
+	if got != "" && got != scheme && got != "fi_sockaddr_in" && got != "fi_sockaddr_in6" {
+		return "", fault.Invalid("%q is a name of provider %q, but this is %s; both ends need the same provider", name, got, scheme)
+	}
+	return rest, nil
+}
+
+// Format returns the canonical name of a socket address.
+func Format(scheme string, a netip.AddrPort) string {
+	return scheme + "://" + netip.AddrPortFrom(a.Addr().Unmap(), a.Port()).String()
+}
+
+// Parse reads a name that holds a numeric address. It never looks anything up.
+func Parse(scheme, name string) (netip.AddrPort, error) {
+	rest, err := Strip(scheme, name)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	a, err := netip.ParseAddrPort(rest)
+	if err != nil || len(name) > MaxLen {
+		return a, fault.Invalid("%q is not an IP address and a port", name)
+	}
+	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()), nil
+}
+
+// Source resolves a local name, in which the host and the port are both optional. Without a host
+// the address is not valid; without a port it is 0.
+func Source(ctx context.Context, scheme, name string) (netip.AddrPort, error) {
+	rest, err := Strip(scheme, name)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	host, port, err := splitHostPort(rest)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	var ip netip.Addr
+	if host != "" {
+		ip, err = lookup(ctx, host)
+	}
+	return netip.AddrPortFrom(ip, port), err
+}
+
+// Peer resolves a name to dial. As in package net, a missing or wildcard host means this one.
+func Peer(ctx context.Context, scheme, name string) (netip.AddrPort, error) {
+	a, err := Source(ctx, scheme, name)
+	switch ip := a.Addr(); {
+	case err != nil:
+		return a, err
+	case a.Port() == 0:
+		return a, fault.Invalid("%q has no port; write host:port, or use the peer's Name", name)
+	case ip == netip.IPv6Unspecified():
+		return netip.AddrPortFrom(netip.IPv6Loopback(), a.Port()), nil
+	case !ip.IsValid() || ip.IsUnspecified():
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), a.Port()), nil
+	}
+	return a, nil
+}
+
+func splitHostPort(s string) (host string, port uint16, err error) {
+	if len(s) > MaxLen+60 { // a host name can be longer than the address that it stands for
+		return "", 0, fault.Invalid("a name of %d bytes is too long", len(s))
+	}
+	s = strings.TrimSuffix(s, "/")
+	bare := strings.TrimSuffix(strings.TrimPrefix(s, "["), "]")
+	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(s, ":") {
+		return bare, 0, nil
+	}
+	host, portText, err := net.SplitHostPort(s)
+	if err != nil {
+		return "", 0, fault.Invalid("%q is not host:port; an IPv6 address is written [::1]:4000", s)
+	}
+	n, err := strconv.ParseUint(strings.TrimSpace(portText), 10, 16)
+	if err != nil && portText != "" {
+		return "", 0, fault.Invalid("the port in %q is not a number from 0 to 65535", s)
+	}
+	return strings.TrimSpace(host), uint16(n), nil
+}
+
+// lookup prefers IPv4, so that two ends which resolve one name agree.
+func lookup(ctx context.Context, host string) (netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap(), nil
+	}
+	if strings.EqualFold(host, "localhost") {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	if strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
+		return netip.Addr{}, fault.Invalid("%q is not a host name or an IP address", host)
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.Addr{}, fault.Invalid("cannot resolve host %q: %w", host, err)
+	}
+	for _, ip := range ips {
+		if ip.Unmap().Is4() {
+			return ip.Unmap(), nil
+		}
+	}
+	return ips[0], nil
+}

@@ -1,0 +1,43 @@
+// Package testenv is what the tests of every package share: the leak check, and the rule for
+// skipping.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+// Main runs a package's tests, and fails if they leave a goroutine, a descriptor or a shared mapping.
+func Main(m *testing.M, options ...goleak.Option) {
+	before := held()
+	code := m.Run()
+	if code == 0 {
+		// A fuzzing run keeps a signal handler's goroutine.
+		options = append(options, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
+		err := goleak.Find(options...)
+		if err == nil {
+			err = leakedSince(before)
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "FAIL: the tests leaked:", err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+// Missing skips a test that this machine cannot run. The project's own CI provides everything and sets
+// GOFABRIC_CI, so there it fails.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("GOFABRIC_CI") != "" {
+		t.Fatalf("CI must provide this: "+format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Long reports whether GOFABRIC_LONG asks for sweeps and soaks at their full size.
+func Long() bool { return os.Getenv("GOFABRIC_LONG") != "" }
