@@ -1,0 +1,66 @@
+//go:build linux
+
+// Package rawsys makes the system calls of the data path. None of them blocks, so they skip the
+// scheduler's bookkeeping, which would cost a sixth of a round trip.
+package rawsys
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Recv reads from a socket. It returns 0, 0 at the end of the stream.
+func Recv(fd int, b []byte) (int, unix.Errno) {
+	return result(unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT, 0, 0))
+}
+
+// Send writes to a socket.
+func Send(fd int, b []byte) (int, unix.Errno) {
+	return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0))
+}
+
+// Recv2 is Recv into first and then second.
+func Recv2(fd int, first, second []byte) (int, unix.Errno) {
+	return vectored(unix.SYS_RECVMSG, fd, first, second, unix.MSG_DONTWAIT)
+}
+
+// Send2 is Send of first and then second.
+func Send2(fd int, first, second []byte) (int, unix.Errno) {
+	return vectored(unix.SYS_SENDMSG, fd, first, second, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+func vectored(call uintptr, fd int, first, second []byte, flags uintptr) (int, unix.Errno) {
+	parts := [2]unix.Iovec{{Base: unsafe.SliceData(first)}, {Base: unsafe.SliceData(second)}}
+	parts[0].SetLen(len(first))
+	parts[1].SetLen(len(second))
+	msg := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
+	return result(unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&msg)), flags))
+}
+
+// EpollPoll fills events with those that are ready now.
+func EpollPoll(fd int, events []unix.EpollEvent) int {
+	n, _ := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(events))), uintptr(len(events)), 0, 0, 0))
+	return n
+}
+
+// EpollCtl changes an epoll set, in which fd is known by its number.
+func EpollCtl(set, op, fd int, events uint32) error {
+	event := unix.EpollEvent{Events: events, Fd: int32(fd)}
+	_, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(set), uintptr(op), uintptr(fd),
+		uintptr(unsafe.Pointer(&event)), 0, 0))
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func result(n, _ uintptr, errno unix.Errno) (int, unix.Errno) {
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), 0
+}
