@@ -1,0 +1,140 @@
+// Package queue is the inside of completion queues, event queues and counters. The public
+// types are defined over these, so that providers can fill what users can only read.
+package queue
+
+import (
+	"context"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/fifo"
+	"github.com/go-ofi/gofabric/internal/progress"
+)
+
+// Waitable is a queue whose readers run its loop. It never drops an item: its size is
+// advice to the writers. Poll, Wait, Take and Close take the loop's lock; the rest need it.
+type Waitable[T any] struct {
+	items   fifo.Queue[T]
+	loop    *progress.Loop
+	size    int
+	closed  bool
+	filled  progress.Signal
+	onClose func()
+}
+
+var errNotOpened = fault.Invalid("this queue or counter was never opened; get one from a Domain or a Fabric")
+
+// New returns an empty queue. onClose, if not nil, runs once, without the lock.
+func New[T any](loop *progress.Loop, size int, onClose func()) *Waitable[T] {
+	return &Waitable[T]{loop: loop, size: size, onClose: onClose}
+}
+
+// Loop returns the loop whose lock guards the queue, and needs no lock itself.
+func (q *Waitable[T]) Loop() *progress.Loop { return q.loop }
+
+// Add appends a zero item, which the caller fills before it unlocks.
+func (q *Waitable[T]) Add() *T {
+	q.filled.Notify()
+	return q.items.Add()
+}
+
+// Len returns the number of unread items.
+func (q *Waitable[T]) Len() int { return q.items.Len() }
+
+// Full reports whether the unread items have reached the queue's size.
+func (q *Waitable[T]) Full() bool { return q.items.Len() >= q.size }
+
+// Closed reports whether the queue or its domain is closed.
+func (q *Waitable[T]) Closed() bool { return q.closed || q.loop.Closed() }
+
+// Newest returns the last item added, or nil if all are read.
+func (q *Waitable[T]) Newest() *T {
+	if q.items.Len() == 0 {
+		return nil
+	}
+	return q.items.At(q.items.Len() - 1)
+}
+
+// Notify makes waiters look at their conditions again.
+func (q *Waitable[T]) Notify() { q.filled.Notify() }
+
+// Poll moves items to out without waiting.
+func (q *Waitable[T]) Poll(out []T) (int, error) {
+	if q == nil || q.loop == nil {
+		return 0, errNotOpened
+	}
+	q.loop.Lock()
+	if q.items.Len() == 0 || len(out) == 0 {
+		q.loop.Poll()
+	} else {
+		q.loop.Skip()
+	}
+	n := q.items.PopInto(out)
+	ended := n == 0 && q.items.Len() == 0 && q.Closed()
+	q.loop.Unlock()
+	if ended {
+		return 0, fault.Closed("queue")
+	}
+	return n, nil
+}
+
+// Wait moves at least one item to out.
+func (q *Waitable[T]) Wait(ctx context.Context, out []T) (int, error) {
+	if q == nil || q.loop == nil {
+		return 0, errNotOpened
+	}
+	if len(out) == 0 || ctx == nil {
+		return 0, fault.Invalid("a wait needs a context, and room for at least one entry")
+	}
+	q.loop.Lock()
+	defer q.loop.Unlock()
+	err := q.loop.Wait(ctx, &q.filled, func() bool { return q.items.Len() > 0 || q.closed })
+	if n := q.items.PopInto(out); n > 0 {
+		return n, nil
+	}
+	if err == nil {
+		err = fault.Closed("queue")
+	}
+	return 0, err
+}
+
+// Take waits for the oldest item that is wanted, and leaves the others. It gives up when
+// ended returns an error. Both functions run under the lock.
+func (q *Waitable[T]) Take(ctx context.Context, wanted func(*T) bool, ended func() error) (item T, err error) {
+	q.loop.Lock()
+	defer q.loop.Unlock()
+	waitErr := q.loop.Sleep(ctx, &q.filled, func() bool {
+		if err = ended(); err != nil {
+			return true
+		}
+		for i := range q.items.Len() {
+			if wanted(q.items.At(i)) {
+				item = q.items.Remove(i)
+				return true
+			}
+		}
+		if q.closed {
+			err = fault.Closed("queue")
+		}
+		return q.closed
+	})
+	if waitErr != nil {
+		err = waitErr
+	}
+	return item, err
+}
+
+// Close ends the waits. What is queued can still be read.
+func (q *Waitable[T]) Close() error {
+	if q == nil || q.loop == nil {
+		return errNotOpened
+	}
+	q.loop.Lock()
+	first := !q.closed
+	q.closed = true
+	q.filled.Notify()
+	q.loop.Unlock()
+	if first && q.onClose != nil {
+		q.onClose()
+	}
+	return nil
+}
