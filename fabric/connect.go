@@ -1,0 +1,63 @@
+package fabric
+
+import (
+	"context"
+
+	"github.com/go-ofi/gofabric/eq"
+	"github.com/go-ofi/gofabric/internal/connreq"
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// Dial connects a MSG endpoint to the listener at name (fi_connect, and the wait for FI_CONNECTED). It
+// sends data, and returns the acceptor's. If nothing listens there it fails at once, with
+// [ErrUnreachable]. If the listener rejects, it returns the rejecter's data and [ErrRejected].
+func (d *Domain) Dial(ctx context.Context, name string, data []byte, a EndpointAttr) (*Endpoint, []byte, error) {
+	if ctx == nil {
+		return nil, nil, errNoContext
+	}
+	e, attr, err := d.newEndpoint(MSG, &a)
+	if err != nil {
+		return nil, nil, err
+	}
+	wrap := func(err error) error { return fault.Wrap(e.info.Provider, "dial", name, err) }
+	if err := connreq.CheckData(data, e.info.MaxPrivateData); err != nil {
+		return nil, nil, wrap(err)
+	}
+	canonical, err := d.inner.Resolve(ctx, name)
+	if err != nil {
+		return nil, nil, wrap(err)
+	}
+	var answer []byte
+	if e.inner, answer, err = d.inner.Dial(ctx, canonical, data, attr); err != nil {
+		return nil, answer, wrap(err)
+	}
+	e, err = d.enrol(e)
+	return e, answer, err
+}
+
+// Accept answers a request with data, and returns its MSG endpoint (fi_accept), which can send at once.
+// Any domain of the listener's provider can accept.
+func (d *Domain) Accept(r *eq.Request, data []byte, a EndpointAttr) (*Endpoint, error) {
+	e, attr, err := d.newEndpoint(MSG, &a)
+	if err != nil {
+		return nil, err
+	}
+	wrap := func(err error) error { return fault.Wrap(e.info.Provider, "accept", r.Peer(), err) }
+	request := (*connreq.Request)(r)
+	switch origin := request.Origin(); {
+	case origin == nil:
+	case origin.Provider != e.info.Provider:
+		return nil, wrap(fault.Invalid("the request came to a listener of provider %s", origin.Provider))
+	case d.secure && !origin.Secure:
+		_ = request.Reject(nil)
+		return nil, wrap(fault.New(ErrAccess, "the domain demands TLS and the listener does not; set ListenAttr.TLS too"))
+	}
+	pending, err := request.Claim(data)
+	if err != nil {
+		return nil, wrap(err)
+	}
+	if e.inner, err = d.inner.Accept(pending, data, attr); err != nil {
+		return nil, wrap(err)
+	}
+	return d.enrol(e)
+}

@@ -1,0 +1,138 @@
+package fabric
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/internal/addr"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/family"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/queue"
+)
+
+// DomainAttr configures a [Domain] (fi_domain_attr).
+type DomainAttr struct {
+	// Logger takes the domain's log. If it is nil, FI_LOG_LEVEL decides.
+	Logger *slog.Logger
+	// TLS, if set, encrypts every connection and authenticates both of its ends, and peers without it
+	// are refused. It needs [CapTLS], a certificate, and the RootCAs that vouch for peers. A MSG
+	// listener needs it in [ListenAttr] too.
+	TLS *tls.Config
+}
+
+// Domain is the unit of locking and of progress (fid_domain), and the parent of endpoints, regions,
+// completion queues, counters and address vectors. A program uses more cores by opening more domains.
+type Domain struct {
+	fabric *Fabric
+	inner  driver.Domain
+	loop   *progress.Loop
+	secure bool
+
+	endpoints family.Children
+	closing   sync.Once
+
+	spareCalls []*driver.Call // under the loop's lock
+}
+
+// OpenDomain opens the domain that the fabric's [Info] names (fi_domain). It can be opened many times.
+func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
+	if err := f.usable(); err != nil {
+		return nil, err
+	}
+	attr, err := f.domainAttr(a.Logger, a.TLS)
+	if err != nil {
+		return nil, f.wrap("open domain", err)
+	}
+	inner, err := f.provider.OpenDomain(f.info.inner(), attr)
+	if err != nil {
+		return nil, f.wrap("open domain", err)
+	}
+	d := &Domain{fabric: f, inner: inner, loop: inner.Loop(), secure: a.TLS != nil}
+	if !f.children.Add(d) {
+		_ = d.Close()
+		return nil, f.wrap("open domain", fault.Closed("fabric"))
+	}
+	return d, nil
+}
+
+// Fabric returns the domain's parent.
+func (d *Domain) Fabric() *Fabric { return d.fabric }
+
+// OpenAV opens an address vector (fi_av_open).
+func (d *Domain) OpenAV(a av.Attr) (*av.Vector, error) {
+	if err := d.usable(limit{"av.Attr.Count", a.Count}); err != nil {
+		return nil, err
+	}
+	return (*av.Vector)(d.newTable(a.Count)), nil
+}
+
+func (d *Domain) newTable(size int) *addr.Table {
+	return addr.New(d.loop, d.fabric.info.Provider, d.inner.Resolve, size)
+}
+
+// OpenCQ opens a completion queue (fi_cq_open).
+func (d *Domain) OpenCQ(a cq.Attr) (*cq.Queue, error) {
+	if err := d.usable(limit{"cq.Attr.Size", a.Size}); err != nil {
+		return nil, err
+	}
+	return (*cq.Queue)(d.newCQ(a.Size)), nil
+}
+
+func (d *Domain) newCQ(size int) *queue.Waitable[cq.Entry] {
+	return queue.New[cq.Entry](d.loop, orDefault(size, defaultCQSize), nil)
+}
+
+// OpenCounter opens a counter at zero (fi_cntr_open).
+func (d *Domain) OpenCounter() (*cq.Counter, error) {
+	if err := d.usable(); err != nil {
+		return nil, err
+	}
+	return (*cq.Counter)(queue.NewCounter(d.loop)), nil
+}
+
+// Close closes the domain's endpoints as [Endpoint.Close] does, and then the rest of its children
+// (fi_close). Peers lose their access to its regions, but memory from Alloc stays valid until
+// [Region.Close].
+func (d *Domain) Close() (err error) {
+	if d == nil || d.inner == nil {
+		return errNotOpened("domain")
+	}
+	d.closing.Do(func() {
+		err = errors.Join(d.endpoints.Close(), d.fabric.wrap("close domain", d.inner.Close()))
+		d.fabric.children.Remove(d)
+	})
+	return err
+}
+
+// usable checks the domain, and the attributes of what is to be opened in it.
+func (d *Domain) usable(limits ...limit) error {
+	if d == nil || d.inner == nil {
+		return errNotOpened("domain")
+	}
+	if d.endpoints.Closed() {
+		return d.fabric.wrap("open", fault.Closed("domain"))
+	}
+	return d.fabric.wrap("open", notNegative(limits...))
+}
+
+// owns refuses an object, named by its field, whose loop is not the domain's.
+func (d *Domain) owns(field string, loop *progress.Loop) error {
+	if loop != d.loop {
+		return fault.Invalid("%s was not opened in this domain", field)
+	}
+	return nil
+}
+
+func (d *Domain) counter(field string, c *cq.Counter) (*queue.Counter, error) {
+	if c == nil {
+		return nil, nil //nolint:nilnil // a counter is optional
+	}
+	inner := (*queue.Counter)(c)
+	return inner, d.owns(field, inner.Loop())
+}

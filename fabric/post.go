@@ -1,0 +1,137 @@
+package fabric
+
+import (
+	"context"
+
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// injected is the pair of flags that makes an operation fi_inject.
+const injected = Inject | NoCompletion
+
+// TryInject sends a copy of buf, of up to Info.InjectSize bytes (fi_inject). The buffer is the caller's
+// again on return. Success writes no entry. If the connection is lost with injects unconfirmed, there is
+// one entry for them all, and Close reports them.
+func (e *Endpoint) TryInject(buf []byte, to av.Addr) error {
+	return e.Post(&Op{Kind: OpSend, Flags: injected, Peer: to, Buf: buf})
+}
+
+// PostSend starts to send buf (fi_send), which is the library's until its entry is in the TxCQ.
+func (e *Endpoint) PostSend(buf []byte, to av.Addr, token any) error {
+	return e.Post(&Op{Kind: OpSend, Peer: to, Buf: buf, Token: token})
+}
+
+// PostRecv offers buf for one message (fi_recv). It is the library's until its entry is in the RxCQ.
+func (e *Endpoint) PostRecv(buf []byte, from av.Addr, token any) error {
+	return e.Post(&Op{Kind: OpRecv, Peer: from, Buf: buf, Token: token})
+}
+
+// Post starts op, and never blocks. If it returns nil, op completes exactly once, in the TxCQ or the
+// RxCQ; a peer that is not connected yet is dialled meanwhile. If it returns an error, op had no effect.
+// [ErrAgain] means that the completion queue, or the queue for that one peer, is full.
+func (e *Endpoint) Post(op *Op) error {
+	if e == nil || e.inner == nil || op == nil {
+		return e.errNoOp()
+	}
+	e.loop.Lock()
+	err := e.submit(op, nil, op.Flags&NoCompletion == 0)
+	if full(err) { // a program that only posts must not depend on the watchdog for room
+		e.loop.Poll()
+		err = e.submit(op, nil, op.Flags&NoCompletion == 0)
+	}
+	e.loop.Unlock()
+	return err
+}
+
+func full(err error) bool { return err == ErrAgain } //nolint:errorlint // it is never wrapped
+
+func (e *Endpoint) errNoOp() error {
+	if e == nil || e.inner == nil {
+		return errNotOpened("endpoint")
+	}
+	return fault.Invalid("the Op is nil")
+}
+
+// submit hands op to the provider, under the lock.
+func (e *Endpoint) submit(op *Op, call *driver.Call, needsSlot bool) error {
+	queue, receives := e.txCQ, driver.OpKind(op.Kind).Receives()
+	if receives {
+		queue = e.rxCQ
+	}
+	if e.released || e.shutDown && !receives {
+		return e.wrap(op, fault.Closed("endpoint"))
+	}
+	err := e.translate(op)
+	switch {
+	case err != nil:
+	case needsSlot && queue.Closed():
+		err = fault.Closed("completion queue")
+	case needsSlot && queue.Full():
+		err = ErrAgain
+	default:
+		e.op.Call = call
+		err = e.inner.Post(&e.op)
+	}
+	e.forget()
+	if err == nil || full(err) {
+		return err
+	}
+	return e.wrap(op, err)
+}
+
+func (e *Endpoint) wrap(op *Op, err error) error {
+	peer := e.Peer()
+	if op.Peer != av.Any {
+		peer = op.Peer.String()
+	}
+	return fault.Wrap(e.info.Provider, op.Kind.String(), peer, err)
+}
+
+// Cancel withdraws one posted operation that has this token and has not started (fi_cancel). If it
+// returns true, that operation completes with [ErrCanceled] and had no effect. A token that is not
+// comparable matches nothing.
+func (e *Endpoint) Cancel(token any) bool {
+	if e == nil || e.inner == nil || !isComparable(token) {
+		return false
+	}
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	return !e.released && e.inner.Cancel(token)
+}
+
+// Ready waits until a post to that peer has room, which is how to wait out [ErrAgain] without
+// spinning. It returns ErrAgain at once if the TxCQ is full, since only reading it can make room.
+func (e *Endpoint) Ready(ctx context.Context, to av.Addr) error {
+	if err := e.usable(ctx); err != nil {
+		return err
+	}
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	var err error
+	if cut := e.loop.Wait(ctx, &e.changed, func() bool {
+		err = e.room(to)
+		return !full(err) || e.txCQ.Full()
+	}); cut != nil {
+		return cut
+	}
+	if err == nil || full(err) {
+		return err
+	}
+	return e.wrap(&Op{Kind: OpSend, Peer: to}, err)
+}
+
+func (e *Endpoint) room(to av.Addr) error {
+	if e.shutDown {
+		return fault.Closed("endpoint")
+	}
+	r, err := e.record(to, true)
+	if err == nil {
+		err = e.inner.Room(r)
+	}
+	if err == nil && e.txCQ.Full() {
+		return ErrAgain
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// RegionAttr configures a [Region] (fi_mr_attr). The zero value allows peers nothing.
+type RegionAttr struct {
+	// RemoteRead and RemoteWrite say what peers may do. An atomic needs RemoteWrite to change the memory,
+	// and RemoteRead to fetch from it.
+	RemoteRead, RemoteWrite bool
+	// Key is what peers must know. Zero means a random one, which is never reused. Where the device picks
+	// keys, any other value is [ErrUnsupported].
+	Key uint64
+	// Watch allows [Region.Wait], also where writes bypass this process's CPU.
+	Watch bool
+	// WriteCounter counts peers' writes and plain atomics, and ReadCounter their reads and fetching
+	// atomics (FI_RMA_EVENT). Both are optional. With either, all accesses pass through this process's CPU.
+	WriteCounter, ReadCounter *cq.Counter
+}
+
+// Region is memory that peers can read or write (fid_mr), through any endpoint of its domain. Local
+// buffers need none, though on verbs one that lies in a region is not copied.
+type Region struct {
+	fabric  *Fabric
+	inner   driver.Region
+	watched bool
+	closed  atomic.Bool
+	closing sync.Once
+}
+
+// Register makes buf a region (fi_mr_reg). Peers may use it at any time until [Region.Close] returns.
+func (d *Domain) Register(buf []byte, a RegionAttr) (*Region, error) {
+	return d.openRegion("register", a, func(attr driver.RegionAttr) (driver.Region, error) {
+		return d.inner.Register(buf, attr)
+	})
+}
+
+// Alloc makes a region of the provider's fastest memory, zeroed and aligned to a page. On shm, peers map
+// it. The memory may lie outside Go's heap, and must not be used after [Region.Close].
+func (d *Domain) Alloc(size int, a RegionAttr) (*Region, error) {
+	return d.openRegion("allocate", a, func(attr driver.RegionAttr) (driver.Region, error) {
+		if size < 0 {
+			return nil, fault.Invalid("the size is %d", size)
+		}
+		return d.inner.Alloc(size, attr)
+	})
+}
+
+func (d *Domain) openRegion(op string, a RegionAttr, open func(driver.RegionAttr) (driver.Region, error)) (*Region, error) {
+	if err := d.usable(); err != nil {
+		return nil, err
+	}
+	attr, err := d.regionAttr(a)
+	if err != nil {
+		return nil, d.fabric.wrap(op, err)
+	}
+	inner, err := open(attr)
+	if err != nil {
+		return nil, d.fabric.wrap(op, err)
+	}
+	return &Region{fabric: d.fabric, inner: inner, watched: a.Watch}, nil
+}
+
+func (d *Domain) regionAttr(a RegionAttr) (driver.RegionAttr, error) {
+	writes, writesErr := d.counter("WriteCounter", a.WriteCounter)
+	reads, readsErr := d.counter("ReadCounter", a.ReadCounter)
+	attr := driver.RegionAttr{Key: a.Key, WriteCounter: writes, ReadCounter: reads}
+	if (writes != nil || reads != nil) && d.fabric.info.Caps&CapRMAEvent == 0 {
+		return attr, fault.New(ErrUnsupported, "this provider lacks the capability %v", CapRMAEvent)
+	}
+	if a.RemoteRead {
+		attr.Access |= driver.RemoteRead
+	}
+	if a.RemoteWrite {
+		attr.Access |= driver.RemoteWrite
+	}
+	if a.Watch {
+		attr.Access |= driver.Watched
+	}
+	return attr, cmp.Or(writesErr, readsErr)
+}
+
+// Bytes returns the region's memory, or nil after Close. A peer's write is safe to read once a message or
+// remote data that followed it has been received, or [Region.Wait] has seen it.
+func (r *Region) Bytes() []byte {
+	if r == nil || r.inner == nil || r.closed.Load() {
+		return nil
+	}
+	return r.inner.Bytes()
+}
+
+// Remote returns what a peer needs to access the region (fi_mr_key).
+func (r *Region) Remote() Remote {
+	if r == nil || r.inner == nil {
+		return Remote{}
+	}
+	return publicRemote(r.inner.Remote())
+}
+
+// Wait returns once ready does, which it calls now and after each write that may have changed mem. When
+// ready sees a write's last byte, all of that write is visible. It needs RegionAttr.Watch.
+//
+// ready runs under the domain's lock: it must be quick, and must not call the library.
+func (r *Region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
+	switch {
+	case r == nil || r.inner == nil:
+		return errNotOpened("region")
+	case ctx == nil || ready == nil:
+		return fault.Invalid("Region.Wait needs a context and a function")
+	case !r.watched:
+		return r.fabric.wrap("wait", fault.Invalid("the region was not opened with RegionAttr.Watch"))
+	}
+	return r.inner.Wait(ctx, ready)
+}
+
+// Close ends remote access, and frees memory that came from Alloc (fi_close). A peer's transfer that is
+// under way gets a second to finish, and then its connection is reset. The program's own operations on the
+// memory must have completed.
+func (r *Region) Close() (err error) {
+	if r == nil || r.inner == nil {
+		return errNotOpened("region")
+	}
+	r.closing.Do(func() {
+		r.closed.Store(true)
+		err = r.fabric.wrap("close region", r.inner.Close())
+	})
+	return err
+}
