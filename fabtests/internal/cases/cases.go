@@ -13,7 +13,7 @@ import (
 // All returns every case.
 func All() []stage.Case {
 	return slices.Concat(
-		messageCases,
+		messageCases, taggedCases, multiRecvCases, flowCases, cancelCases, queueCases, rmaCases, regionCases, atomicCases,
 	)
 }
 
