@@ -1,0 +1,157 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-ofi/gofabric/bench/internal/workload"
+)
+
+const (
+	loopback = "127.0.0.1"
+	ourName  = "gofabric"
+)
+
+// A contender is one way to do a row's work.
+type contender struct {
+	name     string
+	tool     tool
+	plan     func(job) plan
+	fallback *contender // for when the tool is missing
+	stretch  int        // how many times longer than the others it runs, if it has no warm-up
+}
+
+// A job is what varies between the runs of a contender.
+type job struct{ port, warmup, iterations int }
+
+func (j job) addr() string { return loopback + ":" + strconv.Itoa(j.port) }
+
+// A plan is how to make one run. The arguments follow the tool's path.
+type plan struct {
+	server, client []string
+	env            []string
+	ready          func(server *process) bool
+	parse          func(server, client string) (workload.Result, error)
+}
+
+func (c contender) called(name string) contender {
+	c.name = name
+	return c
+}
+
+// words splits strings at spaces, and prints numbers.
+func words(parts ...any) []string {
+	var all []string
+	for _, part := range parts {
+		switch part := part.(type) {
+		case int:
+			all = append(all, strconv.Itoa(part))
+		case string:
+			all = append(all, strings.Fields(part)...)
+		}
+	}
+	return all
+}
+
+func extend(args []string, parts ...any) []string { return slices.Concat(args, words(parts...)) }
+
+// An exercise is a loop that fabtests and ucx_perftest both have.
+type exercise struct {
+	program, flags string
+	ucx            string
+	window         int
+	transfers      int  // in one iteration
+	pingpong       bool // fi_pingpong can do it too
+}
+
+// A ping-pong has no window, but fabtests size their buffers by it.
+var (
+	taggedPingpong = exercise{"fi_rdm_tagged_pingpong", "", "-t tag_lat", 1, 2, true}
+	blockingWaits  = exercise{"fi_rdm_tagged_pingpong", "-c sread", "-t tag_lat -I -E sleep", 1, 2, false}
+	taggedStream   = exercise{"fi_rdm_tagged_bw", "", "-t tag_bw", workload.Window, 1, false}
+	rmaPingpong    = exercise{"fi_rma_pingpong", "", "-t ucp_put_lat", 1, 2, false}
+	rmaRead        = exercise{"fi_rma_pingpong", "-o read", "-t ucp_get", 1, 1, false}
+)
+
+func (e exercise) with(flags string) exercise {
+	e.flags += " " + flags
+	return e
+}
+
+// fabtestsPlan serves our programs and their C twins alike.
+func (e exercise) fabtestsPlan(provider string, size int, j job) plan {
+	args := words("-p", provider, "-s", loopback, "-S", size, "-W", e.window, "-w", j.warmup, "-I", j.iterations, "-m", e.flags)
+	return plan{server: extend(args, "-B", j.port), client: extend(args, "-P", j.port, loopback), ready: hasSpoken, parse: parseFabtests}
+}
+
+func (e exercise) ours(provider string, size int) contender {
+	return contender{name: ourName, tool: goProgram("fabtests/cmd/" + e.program), plan: func(j job) plan {
+		return e.fabtestsPlan(provider, size, j)
+	}}
+}
+
+func (e exercise) libfabric(provider string, size int) contender {
+	c := contender{name: "libfabric", tool: cFabtest(e.program), plan: func(j job) plan {
+		p := e.fabtestsPlan(provider, size, j)
+		if p.ready = listensOn(j.port); provider == "shm" {
+			p.ready = fileExists("/dev/shm/" + j.addr())
+		}
+		return p
+	}}
+	if e.pingpong {
+		c.fallback = &contender{name: c.name, tool: cPingpong, stretch: 5, plan: func(j job) plan {
+			args := words("-p", provider, "-e rdm -m tagged -S", size, "-I", j.iterations)
+			if provider == "tcp" {
+				args = extend(args, "-d lo")
+			}
+			return plan{server: extend(args, "-B", j.port), client: extend(args, "-P", j.port, loopback), ready: listensOn(j.port), parse: parsePingpong(size)}
+		}}
+	}
+	return c
+}
+
+var ucxTransports = map[string][]string{"tcp": {"UCX_TLS=tcp,self", "UCX_NET_DEVICES=lo"}, "shm": {"UCX_TLS=sm,self"}}
+
+func (e exercise) ucxPeer(provider string, size int) contender {
+	return contender{name: "UCX", tool: ucxPerftest, plan: func(j job) plan {
+		args := words(e.ucx, "-s", size, "-O", e.window, "-w", j.warmup, "-n", j.iterations, "-R 99 -f -v -p", j.port)
+		return plan{server: args, client: extend(args, loopback), env: ucxTransports[provider], ready: listensOn(j.port), parse: parseUCX}
+	}}
+}
+
+func (e exercise) peers(provider string, size int) []contender {
+	return []contender{e.libfabric(provider, size), e.ucxPeer(provider, size)}
+}
+
+// worker runs one of this program's own workloads.
+func worker(name string, spec workload.Spec) contender {
+	return contender{name: name, tool: thisProgram, plan: func(j job) plan {
+		spec.Addr, spec.Warmup, spec.Iterations = j.addr(), j.warmup, j.iterations
+		end := func(server bool) []string {
+			spec.Server = server
+			encoded, _ := json.Marshal(spec) // plain data
+			return []string{workerCommand, string(encoded)}
+		}
+		return plan{server: end(true), client: end(false), ready: hasSpoken, parse: parseWorkers}
+	}}
+}
+
+var carrierNames = map[workload.Carrier]string{workload.Socket: "bare socket", workload.TCP: "net.Conn", workload.Unix: "Unix socket"}
+
+// over runs a workload on a carrier that is not ours.
+func over(c workload.Carrier, spec workload.Spec) contender {
+	spec.Carrier = c
+	return worker(carrierNames[c], spec)
+}
+
+// withoutLibrary is what a Go program would use in place of the provider.
+func withoutLibrary(provider string, spec workload.Spec) contender {
+	if provider == "shm" {
+		return over(workload.Unix, spec)
+	}
+	return over(workload.TCP, spec)
+}

@@ -1,0 +1,114 @@
+//go:build linux
+
+// Package workload holds the measurements that no fabtests program makes, and the baselines that use no
+// fabric at all. Each runs as two processes, a server and a client.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+)
+
+// Pattern is what the two ends do.
+type Pattern string
+
+// The patterns.
+const (
+	PingPong  Pattern = "pingpong"  // each lane has one message in flight
+	Stream    Pattern = "stream"    // one way, with a short answer to every window
+	ManyPeers Pattern = "manypeers" // one polling endpoint answers Lanes others
+	Idle      Pattern = "idle"      // one end waits in a receive, and the other sleeps
+)
+
+// Carrier is what moves the messages.
+type Carrier string
+
+// The carriers.
+const (
+	Posted   Carrier = "posted"   // an endpoint: post, then poll
+	Blocking Carrier = "blocking" // an endpoint: Send and Recv
+	Tagged   Carrier = "tagged"   // an endpoint: Do, with a tag for each lane
+	Socket   Carrier = "socket"   // a TCP socket on which the process spins
+	TCP      Carrier = "tcp"      // a net.Conn
+	Unix     Carrier = "unix"     // a net.Conn
+)
+
+// Window is the number of messages in a stream between answers.
+const Window = 64
+
+// Spec describes one run. Both ends get the same, apart from Server.
+type Spec struct {
+	Pattern  Pattern
+	Carrier  Carrier
+	Provider string
+	Addr     string // the server's
+	Server   bool
+
+	Size               int
+	Warmup, Iterations int  // of each lane; for a stream, multiples of Window
+	Lanes              int  // conversations at once; zero means one
+	Percentiles        bool // repeat the timed loop, and time each round trip by itself
+	Touch              bool // write all of each message before it is sent, and read all that arrives
+	Garbage            bool // allocate for each message, over a live heap
+	IdlePeers          int  // attached to the server besides the client
+}
+
+// Result is what one end measured. Times are in microseconds for one transfer, which is half a round trip.
+type Result struct {
+	Usec        float64 // the mean
+	P50, P99    float64
+	Allocs      float64 // in each iteration
+	Collections float64 // of garbage, in each second
+	PeerKiB     float64 // resident, for each idle peer
+	CPUPercent  float64 // of one core
+}
+
+// Run is one end of a measurement. A server calls ready once a client can reach it.
+func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
+	s.Lanes = max(s.Lanes, 1)
+	switch s.Pattern {
+	case PingPong:
+		return overChannels(ctx, s, ready, pingPong)
+	case Stream:
+		return overChannels(ctx, s, ready, stream)
+	case Idle:
+		return overChannels(ctx, s, ready, idle)
+	case ManyPeers:
+		return manyPeers(ctx, s, ready)
+	default:
+		return Result{}, fmt.Errorf("unknown pattern %q", s.Pattern)
+	}
+}
+
+// timed runs loop for the warm-up, and then on the clock. Each of its iterations is that many transfers.
+func timed(s Spec, transfers int, loop func(iterations int) error) (Result, error) {
+	if err := loop(s.Warmup); err != nil {
+		return Result{}, err
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	err := loop(s.Iterations)
+	elapsed := time.Since(start)
+	runtime.ReadMemStats(&after)
+	iterations := float64(s.Iterations * s.Lanes)
+	return Result{
+		Usec:        microseconds(elapsed) / iterations / float64(transfers),
+		Allocs:      float64(after.Mallocs-before.Mallocs) / iterations,
+		Collections: float64(after.NumGC-before.NumGC) / elapsed.Seconds(),
+	}, err
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// buffer returns memory that has been written. Fresh pages all map the kernel's one page of zeros, which
+// would flatter a large copy.
+func buffer(size int) []byte {
+	b := make([]byte, size)
+	for i := range b {
+		b[i] = byte(i)
+	}
+	return b
+}

@@ -1,0 +1,180 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-ofi/gofabric/bench/internal/workload"
+)
+
+const (
+	// sweepDivisor shortens the runs of a sweep, which has many rows.
+	sweepDivisor  = 3
+	minIterations = 8
+	patience      = 15 * time.Second
+)
+
+// measure runs a section. Each round visits every row, and a row's contenders run back to back in an order
+// that rotates, so that drift in the machine's speed falls on all alike.
+func measure(ctx context.Context, l *lab, o options, s section) (table, error) {
+	t := table{section: s}
+	for _, r := range s.rows {
+		t.outcomes = append(t.outcomes, newOutcome(l, r))
+	}
+	span := o.span
+	if s.sweep {
+		span /= sweepDivisor
+	}
+	for round := range o.rounds {
+		for _, out := range t.outcomes {
+			for i := range out.series {
+				series := out.series[(i+round)%len(out.series)]
+				if !series.missing && series.err == nil {
+					series.err = runner{l, out.row, series.contender, o.verbose}.extend(ctx, series, span)
+				}
+				if ctx.Err() != nil {
+					return t, errors.New("interrupted")
+				}
+			}
+		}
+	}
+	return t, nil
+}
+
+type runner struct {
+	lab       *lab
+	row       row
+	contender contender
+	verbose   bool
+}
+
+// extend adds a run of about span to the series. It is sized by the last one, and made again if that left it
+// far too short.
+func (r runner) extend(ctx context.Context, s *series, span time.Duration) error {
+	wanted := float64(span.Microseconds()) * float64(max(r.contender.stretch, 1))
+	usec := r.row.guess
+	if len(s.runs) > 0 {
+		usec = s.median(meanTime)
+	}
+	for attempt := 1; ; attempt++ {
+		j := r.row.job(wanted / usec)
+		result, err := r.once(ctx, j, patience+20*span)
+		if err != nil {
+			return err
+		}
+		if r.row.transfers > 0 && result.Usec <= 0 {
+			return fmt.Errorf("it reported a time of %v", result.Usec)
+		}
+		if r.row.transfers == 0 || result.Usec > usec/3 || attempt == 3 {
+			s.runs = append(s.runs, result)
+			return nil
+		}
+		usec = result.Usec
+	}
+}
+
+// job returns one of about so many transfers, after a warm-up of a fifth as many.
+func (r row) job(transfers float64) job {
+	if r.transfers == 0 {
+		return job{iterations: minIterations}
+	}
+	iterations := max(int(transfers)/r.transfers, minIterations)
+	j := job{warmup: iterations/5 + 1, iterations: iterations}
+	if r.windowed {
+		j.warmup, j.iterations = wholeWindows(j.warmup), wholeWindows(j.iterations)
+	}
+	return j
+}
+
+func wholeWindows(n int) int { return (n + workload.Window - 1) / workload.Window * workload.Window }
+
+func (r runner) once(ctx context.Context, j job, limit time.Duration) (result workload.Result, err error) {
+	if j.port, err = freePort(); err != nil {
+		return result, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	p := r.contender.plan(j)
+	server, client, err := r.execute(ctx, p)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("no result in %v: %w", limit, err)
+	}
+	if err != nil {
+		return result, err
+	}
+	if result, err = p.parse(server, client); err != nil {
+		return result, fmt.Errorf("%w in its output%s", err, lastWords(client))
+	}
+	if r.verbose {
+		fmt.Fprintf(os.Stderr, "%s, %s: %+v\n", r.row.name, r.contender.name, result)
+	}
+	return result, nil
+}
+
+// execute runs both ends, and returns what they printed. Neither is left running.
+func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput string, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	serverCPUs, clientCPUs, err := r.cpus()
+	if err != nil {
+		return "", "", err
+	}
+	server, err := r.launch(ctx, p.server, p.env, serverCPUs)
+	if err != nil {
+		return "", "", err
+	}
+	defer func() {
+		stop()
+		<-server.done
+	}()
+	if err := server.await(p.ready); err != nil {
+		return "", "", err
+	}
+	client, err := r.launch(ctx, p.client, p.env, clientCPUs)
+	if err != nil {
+		return "", "", err
+	}
+	go func() {
+		if <-server.done; server.err != nil {
+			stop()
+		}
+	}()
+	if err := client.wait("client"); err != nil {
+		stop()
+		return "", "", errors.Join(err, server.wait("server"))
+	}
+	err = server.wait("server")
+	return server.stdout.String(), client.stdout.String(), err
+}
+
+func (r runner) cpus() (server, client []int, err error) {
+	cores := r.lab.Cores
+	switch {
+	case r.row.placement == oneCore:
+		return cores[:1], cores[:1], nil
+	case len(cores) < 2:
+		return nil, nil, errors.New("it needs two CPUs")
+	case r.row.placement == pinned:
+		return cores[:1], cores[1:], nil
+	default:
+		return nil, nil, nil
+	}
+}
+
+func (r runner) launch(ctx context.Context, args, env []string, cpus []int) (*process, error) {
+	program := r.lab.Tools[r.contender.tool.name]
+	argv, env := append([]string{program.Path}, args...), slices.Concat(program.Env, env)
+	if r.row.placement == oneProc {
+		env = append(env, "GOMAXPROCS=1")
+	}
+	if r.verbose {
+		fmt.Fprintf(os.Stderr, "  CPUs %v: %s\n", cpus, shellWords(slices.Concat(env, argv)))
+	}
+	return launch(ctx, argv, env, cpus)
+}

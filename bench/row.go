@@ -1,0 +1,109 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/go-ofi/gofabric/bench/internal/workload"
+)
+
+// A section is rows that share a table.
+type section struct {
+	title, intro string
+	rows         []row
+	sweep        bool // its rows are one exercise at rising sizes
+}
+
+// A row is one comparison.
+type row struct {
+	name, title string
+	ours        contender
+	peers       []contender // the ratio is against the best of these
+	baselines   []contender // only shown
+	placement   placement
+	// figure picks what is compared; nil means the mean time.
+	figure func(workload.Result) float64
+	// must and aim bound the ratio, or our own figure if absolute is set. Zero means none.
+	must, aim float64
+	absolute  bool
+	noAllocs  bool // the Must also forbids allocation
+
+	size      int
+	transfers int     // in one iteration; zero if the run's length is fixed
+	guess     float64 // microseconds for a transfer, to size the first run
+	windowed  bool    // its iterations come in whole windows
+}
+
+func (r row) contenders() []contender {
+	return slices.Concat([]contender{r.ours}, r.peers, r.baselines)
+}
+
+func (r row) bounds(must, aim float64) row {
+	r.must, r.aim = must, aim
+	return r
+}
+
+// A placement says where the two ends run.
+type placement int
+
+const (
+	pinned   placement = iota // each on a core of its own
+	unpinned                  // wherever the kernel likes
+	oneCore                   // both on the same core
+	oneProc                   // unpinned, with GOMAXPROCS=1
+)
+
+// choose keeps the rows whose names match.
+func choose(all []section, pattern *regexp.Regexp, peers bool) (chosen []section) {
+	for _, s := range all {
+		s.rows = slices.DeleteFunc(s.rows, func(r row) bool { return !pattern.MatchString(r.name) })
+		for i := 0; i < len(s.rows) && !peers; i++ {
+			s.rows[i].peers, s.rows[i].baselines = nil, nil
+		}
+		if len(s.rows) > 0 {
+			chosen = append(chosen, s)
+		}
+	}
+	return chosen
+}
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
+// sizeNames returns a size as it stands in a row's name, and in its title.
+func sizeNames(size int) (short, long string) {
+	switch {
+	case size >= mib:
+		return fmt.Sprintf("%dm", size/mib), fmt.Sprintf("%d MiB", size/mib)
+	case size >= kib:
+		return fmt.Sprintf("%dk", size/kib), fmt.Sprintf("%d KiB", size/kib)
+	default:
+		return fmt.Sprintf("%db", size), fmt.Sprintf("%d B", size)
+	}
+}
+
+// newRow is named group/provider/kind/size.
+func newRow(group, provider, kind string, size int, title string) row {
+	short, long := sizeNames(size)
+	r := row{
+		name: group + "/" + provider + "/" + kind + "/" + short, title: provider + ", " + long + " " + title,
+		size: size, transfers: 2, guess: 6 + float64(size)/3000,
+	}
+	if provider == "shm" {
+		r.guess = 0.4 + float64(size)/8000
+	}
+	return r
+}
+
+// versus sets one of our fabtests programs against its C twin and UCX.
+func versus(group, provider, kind string, size int, title string, e exercise) row {
+	r := newRow(group, provider, kind, size, title)
+	r.ours, r.peers, r.transfers = e.ours(provider, size), e.peers(provider, size), e.transfers
+	r.windowed = e.window > 1
+	return r
+}
