@@ -3,6 +3,7 @@ module github.com/go-ofi/gofabric
 go 1.26.0
 
 require (
+	github.com/HdrHistogram/hdrhistogram-go v1.4.0 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/google/go-cmp v0.7.0 // indirect
 	github.com/spf13/pflag v1.1.0 // indirect
