@@ -1,0 +1,99 @@
+// Package cli is what the command-line programs have in common: flag values that accept what people
+// type, usage errors, and exit statuses.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// ErrHelp says that Parse printed the usage, as it was asked to.
+var ErrHelp = pflag.ErrHelp
+
+// Flags is a program's command line.
+type Flags struct {
+	*pflag.FlagSet
+	synopsis string
+}
+
+// NewFlags returns an empty set. The synopsis heads the usage.
+func NewFlags(program, synopsis string) Flags {
+	set := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	set.SortFlags = false
+	set.SetOutput(io.Discard)
+	return Flags{set, synopsis}
+}
+
+// Parse reads args, and writes the usage to out if they ask for it.
+func (f Flags) Parse(args []string, out io.Writer) error {
+	err := f.FlagSet.Parse(args)
+	switch {
+	case errors.Is(err, ErrHelp):
+		_, _ = fmt.Fprintf(out, "%s\n\n%s", f.synopsis, f.FlagUsagesWrapped(110))
+	case err != nil:
+		err = Fail(StatusUsage, "%w\nRun %s -h for the flags.", err, f.Name())
+	}
+	return err
+}
+
+// value is a flag that a function reads.
+type value struct {
+	placeholder, initial string
+	set                  func(string) error
+}
+
+func (v value) String() string        { return v.initial }
+func (v value) Type() string          { return v.placeholder }
+func (v value) Set(text string) error { return v.set(strings.TrimSpace(text)) }
+
+// Parsed defines a flag whose text parse turns into *p. The usage shows the placeholder.
+func Parsed[T any](f Flags, p *T, name, short, placeholder, usage string, parse func(string) (T, error)) *pflag.Flag {
+	return f.VarPF(value{placeholder: placeholder, set: func(text string) (err error) {
+		*p, err = parse(text)
+		return err
+	}}, name, short, usage)
+}
+
+// Text defines a flag that takes any text.
+func (f Flags) Text(p *string, name, short, placeholder, usage string) {
+	Parsed(f, p, name, short, placeholder, usage, func(text string) (string, error) { return text, nil })
+}
+
+// Choice defines a flag that takes one of words, in any letter case.
+func (f Flags) Choice(p *string, name, short, usage string, words ...string) {
+	Parsed(f, p, name, short, "word", usage, func(text string) (string, error) {
+		for _, word := range words {
+			if strings.EqualFold(word, text) {
+				return word, nil
+			}
+		}
+		return "", fmt.Errorf("it takes %s", strings.Join(words, ", "))
+	}).DefValue = *p
+}
+
+// Count defines a flag that takes a whole number from low to high.
+func (f Flags) Count(p *int, name, short, usage string, low, high int) {
+	flag := Parsed(f, p, name, short, "n", usage, func(text string) (int, error) { return ParseCount(text, low, high) })
+	if *p > 0 {
+		flag.DefValue = fmt.Sprint(*p)
+	}
+}
+
+// Refused defines a flag of the C programs that asks for something that we lack.
+func (f Flags) Refused(name, short, placeholder, what string) {
+	flag := Parsed(f, new(bool), name, short, placeholder, "refused: "+what, func(string) (bool, error) {
+		return false, fmt.Errorf("gofabric does not support %s", what)
+	})
+	if placeholder == "" {
+		flag.NoOptDefVal, flag.Value = "true", switchValue{flag.Value}
+	}
+}
+
+// switchValue makes the usage show a flag without an argument.
+type switchValue struct{ pflag.Value }
+
+func (switchValue) Type() string { return "bool" }

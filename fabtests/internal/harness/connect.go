@@ -1,0 +1,272 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/fabtests/internal/cli"
+)
+
+const (
+	redialPeriod = 25 * time.Millisecond
+	// quietWait is how long a client waits for its server before it says so.
+	quietWait = time.Second
+)
+
+// connect opens the sessions and introduces them to their peers.
+func (r *run) connect() error {
+	meet := r.awaitClient
+	if r.client() {
+		meet = r.findServer
+	}
+	if err := meet(); err != nil {
+		return err
+	}
+	s := r.sessions[0]
+	r.debugf("provider %s, domain %s, %v endpoint %s", r.info.Provider, r.info.Domain, r.endpoint, s.ep.Name())
+	switch {
+	case r.pattern.rma():
+		return s.swapKeys()
+	case r.pattern == pingPong && r.lateReceives && r.endpoint != fabric.MSG:
+		return s.syncInBand() // which uses up the receive that stood posted
+	}
+	return nil
+}
+
+// open chooses the provider, and opens all but the endpoints of a connected type.
+func (r *run) open(at fabricHints) (err error) {
+	if r.info, err = r.discover(at); err != nil {
+		return err
+	}
+	r.sizes.list = slices.DeleteFunc(r.sizes.list, func(size int) bool { return size > r.info.MaxMsgSize })
+	if r.fabric, err = fabric.OpenFabric(r.info); err != nil {
+		return err
+	}
+	for range r.threads {
+		s := &session{run: r}
+		r.sessions = append(r.sessions, s)
+		if err := s.open(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openBeside opens endpoints on the side socket's route, whose names are then sent over it.
+func (r *run) openBeside() error {
+	return r.open(fabricHints{source: r.sourceName(0), near: r.side.conn.RemoteAddr().String()})
+}
+
+func (r *run) awaitClient() error {
+	var at rendezvous
+	listener, err := r.listenFabric(&at)
+	if err != nil {
+		return err
+	}
+	var sideListener net.Listener
+	if r.hasSide() {
+		if sideListener, err = r.listenSide(); err != nil {
+			return err
+		}
+		at.Side = sideListener.Addr().String()
+	}
+	if err := r.announce(at); err != nil {
+		return err
+	}
+	if r.hasSide() {
+		if err := r.acceptSide(sideListener); err != nil {
+			return errors.Join(err, r.ctx.Err())
+		}
+	}
+	switch {
+	case r.pattern == utility:
+		return r.greetUtilityClient()
+	case r.endpoint == fabric.MSG:
+		return r.sessions[0].accept(listener)
+	}
+	return r.swapNames("")
+}
+
+// listenFabric opens what the client is to dial, and notes its name. If the client is to learn that from the
+// side socket, it only makes sure that a provider will be found.
+func (r *run) listenFabric(at *rendezvous) (listener *fabric.Listener, err error) {
+	if r.namesOnSide() {
+		r.info, err = r.discover(fabricHints{source: r.sourceName(0)})
+		return nil, err
+	}
+	if err = r.open(fabricHints{source: r.sourceName(defaultPort)}); err != nil {
+		return nil, err
+	}
+	if r.endpoint != fabric.MSG {
+		at.Fabric = r.sessions[0].ep.Name()
+		return nil, err
+	}
+	listener, err = r.fabric.Listen(fabric.ListenAttr{})
+	at.Fabric = listener.Name()
+	return listener, err
+}
+
+func (r *run) findServer() (err error) {
+	var server string
+	if r.namesOnSide() {
+		r.info, err = r.discover(fabricHints{source: hostOf(r.source)})
+	} else if server, err = r.serverName(); err == nil {
+		err = r.open(fabricHints{source: r.sourceName(0), dest: server})
+	}
+	r.watch.expect(0)
+	if err == nil && r.hasSide() {
+		err = r.dialSide()
+	}
+	switch {
+	case err != nil:
+		return err
+	case r.pattern == utility:
+		return r.greetUtilityServer()
+	case r.endpoint == fabric.MSG:
+		return r.sessions[0].dial(server)
+	}
+	return r.swapNames(server)
+}
+
+// swapNames introduces endpoints that have no connection. The client knows server, unless names go on the side.
+func (r *run) swapNames(server string) error {
+	if r.sideNames {
+		if err := r.openBeside(); err != nil {
+			return err
+		}
+	}
+	if r.hasSide() {
+		if err := r.side.swap(sideReady, sideReady); err != nil {
+			return err
+		}
+	}
+	if !r.sideNames {
+		if r.client() {
+			return r.reach(server, func() (bool, error) { return false, r.sessions[0].introduce(server) })
+		}
+		return r.sessions[0].welcome()
+	}
+	for _, s := range r.sessions {
+		if err := s.swapNamesOnSide(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) swapNamesOnSide() error {
+	name, err := encodeName(s.info, s.ep.Name())
+	if err != nil {
+		return err
+	}
+	if err := s.side.write(padded(name, maxControl)); err != nil {
+		return err
+	}
+	if name, err = s.side.read(maxControl); err != nil {
+		return err
+	}
+	return s.insertEncoded(name)
+}
+
+// introduce sends the client's name as its first message, and waits for the server's one byte.
+func (s *session) introduce(server string) error {
+	name, err := encodeName(s.info, s.ep.Name())
+	if err != nil {
+		return err
+	}
+	if err := s.insert(server); err != nil {
+		return err
+	}
+	if err := s.sendControl(name, 0); err != nil {
+		return err
+	}
+	return s.patiently(func() error { return s.receive(1) })
+}
+
+// welcome waits for a client's name, for as long as that takes.
+func (s *session) welcome() error {
+	var name []byte
+	err := s.patiently(func() (err error) {
+		name, err = s.receiveControl()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.watch.expect(0)
+	if err := s.insertEncoded(name); err != nil {
+		return err
+	}
+	return s.sendControl(ack[:1], 0)
+}
+
+func (s *session) insertEncoded(b []byte) error {
+	name, err := decodeName(s.info, b)
+	if err != nil {
+		return err
+	}
+	return s.insert(name)
+}
+
+func (s *session) insert(name string) (err error) {
+	s.debugf("the peer is %s", name)
+	s.sendOp.Peer, err = s.ep.AV().Insert(s.ctx, name)
+	return err
+}
+
+func (s *session) dial(server string) error {
+	return s.reach(server, func() (absent bool, err error) {
+		attr := s.attr
+		attr.Source = s.sourceName(0)
+		ep, _, err := s.domain.Dial(s.ctx, server, nil, attr)
+		if err != nil {
+			return errors.Is(err, fabric.ErrUnreachable), err
+		}
+		return false, s.start(ep)
+	})
+}
+
+func (s *session) accept(listener *fabric.Listener) error {
+	request, err := listener.Next(s.ctx)
+	if err != nil {
+		return err
+	}
+	s.watch.expect(0)
+	ep, err := s.domain.Accept(request, nil, s.attr)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.start(ep), listener.Close())
+}
+
+// reach calls try for as long as the server is absent, up to the timeout, since it may start late.
+func (r *run) reach(server string, try func() (absent bool, err error)) error {
+	notice := time.AfterFunc(quietWait, func() { r.say("waiting for the server at %s", server) })
+	defer notice.Stop()
+	for start := time.Now(); ; time.Sleep(redialPeriod) {
+		absent, err := try()
+		switch {
+		case errors.Is(err, context.Canceled) || r.ctx.Err() != nil && err != nil:
+			if err = context.Cause(r.ctx); !errors.Is(err, errSilent) {
+				return err
+			}
+		case absent && (r.timeout == 0 || time.Since(start) < r.timeout) && !r.local:
+			r.watch.alive()
+			continue
+		case !absent && !errors.Is(err, fabric.ErrUnreachable):
+			return err
+		}
+		return cli.Fail(cli.StatusRefused, "%w at %s: %w", errNoServer, server, err)
+	}
+}
+
+// refused reports whether a dial got as far as trying the address. Error numbers differ between systems.
+func refused(err error) bool {
+	var call *os.SyscallError
+	return errors.As(err, &call) && call.Syscall != "bind" && call.Syscall != "socket"
+}

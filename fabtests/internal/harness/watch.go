@@ -1,0 +1,106 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/eq"
+	"github.com/go-ofi/gofabric/fabtests/internal/cli"
+)
+
+const (
+	minWatchPeriod = 25 * time.Millisecond
+	maxWatchPeriod = 200 * time.Millisecond
+)
+
+// watch ends the waits of a run that has stopped moving. It asks for a sign of life a few times a second,
+// so that a timed loop pays one load for it, and reads no clock.
+type watch struct {
+	asking  atomic.Bool
+	timeout time.Duration
+
+	mu     sync.Mutex
+	limit  time.Duration // zero while there is no peer to wait for
+	events []*eq.Queue
+	served *cq.Counter // the peer's reads, which are signs of life too
+	reads  uint64
+}
+
+// alive answers the watch, and reports whether it was asking.
+func (w *watch) alive() bool { return w.asking.Load() && w.asking.Swap(false) }
+
+// expect starts the timeout, lengthened by extra.
+func (w *watch) expect(extra time.Duration) {
+	w.alive()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timeout > 0 {
+		w.limit = w.timeout + extra
+	}
+}
+
+// follow makes the loss of an endpoint's peer end the run. served may be nil.
+func (w *watch) follow(events *eq.Queue, served *cq.Counter) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events, w.served = append(w.events, events), served
+}
+
+// run calls giveUp when the peer is lost or silent, and returns when ctx ends.
+func (w *watch) run(ctx context.Context, giveUp func(error)) {
+	period := min(max(cmp.Or(w.timeout/8, maxWatchPeriod), minWatchPeriod), maxWatchPeriod)
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	var lost error
+	// Ticks are counted, not timed, so that a process that was suspended does not blame its peer.
+	for silence := time.Duration(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if !w.asking.Swap(true) {
+			silence = 0
+			continue
+		}
+		if lost != nil { // a period later, since a peer that is done may close first
+			giveUp(lost)
+			continue
+		}
+		silence += period
+		limit, served, news := w.look()
+		if lost = news; served {
+			silence = 0
+		}
+		// The library has the same timeout, and knows more about the cause: let it speak first.
+		if limit > 0 && silence >= limit+2*period {
+			giveUp(cli.Fail(cli.StatusNoData, "%w for %v (--timeout)", errSilent, w.timeout))
+		}
+	}
+}
+
+var errSilent = errors.New("the peer has not answered")
+
+func (w *watch) look() (limit time.Duration, served bool, lost error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.served != nil {
+		reads, _ := w.served.Value()
+		served, w.reads = reads != w.reads, reads
+	}
+	for _, events := range w.events {
+		for event, ok := events.Poll(); ok; event, ok = events.Poll() {
+			if event.Kind == eq.PeerLost || event.Kind == eq.Shutdown {
+				lost = fmt.Errorf("lost the peer %s: %w", event.Peer, cmp.Or(event.Err, io.EOF))
+			}
+		}
+	}
+	return w.limit, served, lost
+}
