@@ -26,13 +26,17 @@ type contender struct {
 }
 
 // A job is what varies between the runs of a contender.
-type job struct{ port, warmup, iterations int }
+type job struct {
+	port, warmup, iterations int
+	cores                    []int // for a launcher to pin its processes to
+}
 
 func (j job) addr() string { return loopback + ":" + strconv.Itoa(j.port) }
 
 // A plan is how to make one run. The arguments follow the tool's path.
 type plan struct {
-	server, client []string
+	server, client []string // with no server, the client launches both ends
+	servesOn       bool     // the server does not end by itself
 	env            []string
 	ready          func(server *process) bool
 	parse          func(server, client string) (workload.Result, error)

@@ -100,6 +100,7 @@ func (r runner) once(ctx context.Context, j job, limit time.Duration) (result wo
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	j.cores = r.lab.Cores
 	p := r.contender.plan(j)
 	server, client, err := r.execute(ctx, p)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -125,6 +126,14 @@ func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput
 	if err != nil {
 		return "", "", err
 	}
+	if p.server == nil {
+		launcher, err := r.launch(ctx, p.client, p.env, nil)
+		if err != nil {
+			return "", "", err
+		}
+		err = launcher.wait("launcher")
+		return "", launcher.stdout.String(), err
+	}
 	server, err := r.launch(ctx, p.server, p.env, serverCPUs)
 	if err != nil {
 		return "", "", err
@@ -149,7 +158,9 @@ func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput
 		stop()
 		return "", "", errors.Join(err, server.wait("server"))
 	}
-	err = server.wait("server")
+	if !p.servesOn {
+		err = server.wait("server")
+	}
 	return server.stdout.String(), client.stdout.String(), err
 }
 
@@ -169,7 +180,7 @@ func (r runner) cpus() (server, client []int, err error) {
 
 func (r runner) launch(ctx context.Context, args, env []string, cpus []int) (*process, error) {
 	program := r.lab.Tools[r.contender.tool.name]
-	argv, env := append([]string{program.Path}, args...), slices.Concat(program.Env, env)
+	argv, env := slices.Concat([]string{program.Path}, program.Args, args), slices.Concat(program.Env, env)
 	if r.row.placement == oneProc {
 		env = append(env, "GOMAXPROCS=1")
 	}

@@ -103,11 +103,11 @@ func (o outcome) verdict() verdict {
 		r.median, ok = o.ourSeries().median(o.figure), true
 	}
 	switch {
-	case !ok || o.must == 0:
+	case o.must == 0 || !o.ourSeries().measured():
 		return unjudged
 	case r.median > o.must, o.noAllocs && o.allocs() >= strayAllocs:
 		return missed
-	case slices.ContainsFunc(o.peerSeries(), func(s *series) bool { return !s.measured() }):
+	case !ok, slices.ContainsFunc(o.peerSeries(), func(s *series) bool { return !s.measured() }):
 		return partial
 	case r.median <= o.aim:
 		return metAim

@@ -21,6 +21,7 @@ type tool struct {
 
 type installed struct {
 	Path    string
+	Args    []string // before those of a plan
 	Env     []string
 	Version string
 	Missing string // why there is no Path, and the remedy
