@@ -116,7 +116,7 @@ func memory() section {
 	}
 	for _, size := range []int{64, mib} {
 		r := versus("memory", "shm", "register", size, "RMA ping-pong on Register", rmaPingpong)
-		r.ours, r.baselines = rmaPingpong.with("--register").ours("shm", size), []contender{r.ours.called("on Alloc")}
+		r.ours, r.baselines = rmaPingpong.with("--heap").ours("shm", size), []contender{r.ours.called("on Alloc")}
 		s.rows = append(s.rows, r)
 	}
 	return s

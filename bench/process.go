@@ -82,7 +82,10 @@ func (p *process) await(ready func(*process) bool) error {
 	for !ready(p) {
 		select {
 		case <-p.done:
-			return errors.Join(errors.New("the server was never ready"), p.wait("server"))
+			if !ready(p) {
+				return errors.Join(errors.New("the server was never ready"), p.wait("server"))
+			}
+			return nil
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
