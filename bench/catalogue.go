@@ -114,11 +114,14 @@ func memory() section {
 			s.rows = append(s.rows, r)
 		}
 	}
-	for _, size := range []int{64, mib} {
-		r := versus("memory", "shm", "register", size, "RMA ping-pong on Register", rmaPingpong)
-		r.ours, r.baselines = rmaPingpong.with("--heap").ours("shm", size), []contender{r.ours.called("on Alloc")}
+	onSlice := func(kind string, size int, title string, e exercise, flag string) {
+		r := versus("memory", "shm", kind, size, title, e)
+		r.ours, r.baselines = e.with(flag).ours("shm", size), []contender{r.ours.called("on Alloc")}
 		s.rows = append(s.rows, r)
 	}
+	onSlice("register", 64, "RMA ping-pong on Register", rmaPingpong, "--register")
+	onSlice("register", mib, "RMA ping-pong on Register", rmaPingpong, "--register")
+	onSlice("heap", mib, "ping-pong on a plain slice", taggedPingpong, "--heap")
 	return s
 }
 
