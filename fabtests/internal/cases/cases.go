@@ -13,7 +13,10 @@ import (
 // All returns every case.
 func All() []stage.Case {
 	return slices.Concat(
-		messageCases, taggedCases, multiRecvCases, flowCases, cancelCases, queueCases, rmaCases, regionCases, atomicCases,
+		discoveryCases, addressCases, connectCases, peerCases,
+		messageCases, taggedCases, multiRecvCases, recvQueueCases, flowCases, queueCases, cancelCases,
+		rmaCases, regionCases, atomicCases,
+		closeCases, failureCases, silenceCases, misuseCases, resourceCases, systemCases,
 	)
 }
 

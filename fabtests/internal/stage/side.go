@@ -225,3 +225,10 @@ func (s *Side) opened() []*End {
 	defer s.mu.Unlock()
 	return slices.Clone(s.ends)
 }
+
+// Forget drops the side's references to the endpoints that it has opened.
+func (s *Side) Forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ends = nil
+}
