@@ -17,6 +17,13 @@ type User interface {
 	Removed(r *Record)
 }
 
+// EagerUser is a User that must know of a peer before anything is addressed to it.
+type EagerUser interface {
+	User
+	// Inserted says, under the lock, that the user has inserted r, or had done so before Join.
+	Inserted(r *Record)
+}
+
 // Table maps names to records. Insert, Remove, Lookup and Close take the loop's lock; the
 // other methods need it.
 type Table struct {
@@ -48,8 +55,17 @@ func (t *Table) Loop() *progress.Loop { return t.loop }
 // Closed reports whether the table or its domain is closed.
 func (t *Table) Closed() bool { return t.closed || t.loop.Closed() }
 
-// Join subscribes u to removals.
-func (t *Table) Join(u User) { t.users[u] = struct{}{} }
+// Join subscribes u to removals, and an EagerUser to insertions too.
+func (t *Table) Join(u User) {
+	t.users[u] = struct{}{}
+	if eager, ok := u.(EagerUser); ok {
+		for _, r := range t.byName {
+			if r.Inserted() {
+				eager.Inserted(r)
+			}
+		}
+	}
+}
 
 // Leave undoes Join.
 func (t *Table) Leave(u User) { delete(t.users, u) }
@@ -72,7 +88,13 @@ func (t *Table) Insert(ctx context.Context, name string) (Handle, error) {
 		return Handle{}, fault.Wrap(t.provider, "insert", name, fault.Closed("address vector"))
 	}
 	r := t.named(canonical)
-	r.inserts++
+	if r.inserts++; r.inserts == 1 {
+		for u := range t.users {
+			if eager, ok := u.(EagerUser); ok {
+				eager.Inserted(r)
+			}
+		}
+	}
 	return r.Handle(), nil
 }
 
