@@ -43,11 +43,12 @@ func (e *Endpoint) Recv(ctx context.Context, buf []byte, from av.Addr) (cq.Entry
 // One that has started gets a second to finish. Then its connection is reset, and it ends with
 // [ErrAborted]. Both also match ctx.Err().
 func (e *Endpoint) Do(ctx context.Context, op *Op) (entry cq.Entry, err error) {
-	if e == nil || e.inner == nil || op == nil {
+	switch {
+	case e == nil || e.inner == nil || op == nil:
 		err = e.errNoOp()
-	} else if ctx == nil {
+	case ctx == nil:
 		err = errNoContext
-	} else {
+	default:
 		e.loop.Lock()
 		err = e.do(ctx, op, &entry)
 		e.loop.Unlock()

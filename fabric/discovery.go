@@ -22,7 +22,10 @@ func GetInfo(ctx context.Context, h Hints) ([]Info, error) {
 		all = append(all, found...)
 		return true
 	})
-	return all, err
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
 // discover passes each suitable provider's results to yield, for as long as that returns true.
@@ -50,8 +53,11 @@ func discover(ctx context.Context, h Hints, yield func(found []Info, listed bool
 		if err != nil {
 			logger.DebugContext(ctx, "provider does not match", "provider", c.String(), "reason", err)
 			failure = append(failure, fmt.Errorf("%s: %w", c, err))
-			if ctx.Err() != nil || errors.Is(err, settings.ErrBad) {
-				return fault.Wrap(c.String(), "discover", "", errors.Join(err, ctx.Err()))
+			if ctx.Err() != nil {
+				return fault.Wrap(c.String(), "discover", "", ctx.Err())
+			}
+			if errors.Is(err, settings.ErrBad) { // another provider would only hide the mistake
+				return failure[len(failure)-1:]
 			}
 			continue
 		}

@@ -46,8 +46,8 @@ type EndpointAttr struct {
 	// HandshakeTimeout is how long a peer that was reached may take to answer, if it may be a C program,
 	// which answers only when it polls, or a listener that has yet to accept. Zero means 6 PeerTimeouts.
 	HandshakeTimeout time.Duration
-	// NoGather writes each send before its call returns. By default the later sends of a burst are
-	// gathered into one write, at the next poll, at a size limit or by a short timer.
+	// NoGather writes each send before its call returns, unless it has the flag More. By default the later
+	// sends of a burst are gathered into one write, at the next poll, at a size limit or by a short timer.
 	NoGather bool
 
 	// TxDepth is how many transmits to one peer may be pending. Zero means 4096.

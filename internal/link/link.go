@@ -46,7 +46,7 @@ type Link interface {
 	Send(h *Header, payload []byte, more bool) Result
 	// Flush writes what is gathered. It reports whether all frames taken so far would survive Close.
 	// If not, the link goes on by itself, and calls Sink.Writable or Sink.Down when they would.
-	Flush() (clear bool)
+	Flush() (gone bool)
 	// Resume makes the next Poll present again the frame that the sink put off. Only a Foreign link
 	// has one.
 	Resume()
@@ -70,7 +70,7 @@ type Sink interface {
 	Placed(n int)
 	// Sent ends the oldest transmission that was Pending.
 	Sent()
-	// Writable says that a link which was Full, or not clear, is worth another try.
+	// Writable says that a link which was Full, or whose Flush said no, is worth another try.
 	Writable()
 	// Down says that the link has ended, after every frame that arrived. The cause is io.EOF if the
 	// peer hung up in an orderly way. The engine then calls Close.

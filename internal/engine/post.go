@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"errors"
+	"io"
+
+	"github.com/go-ofi/gofabric/internal/addr"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+)
+
+func (e *endpoint) Post(op *driver.Op) error {
+	p, err := e.peerFor(op.Peer)
+	if err != nil {
+		return err
+	}
+	if op.Kind.Receives() {
+		return e.postReceive(op, p)
+	}
+	if p != nil && p.conn != nil && p.conn.sendNow(op) {
+		return nil
+	}
+	if err := e.room(p, op.Peer); err != nil {
+		return err
+	}
+	p.enqueue(op)
+	return nil
+}
+
+func (e *endpoint) Room(to *addr.Record) error {
+	p, err := e.peerFor(to)
+	if err != nil {
+		return err
+	}
+	return e.room(p, to)
+}
+
+func (e *endpoint) room(p *peer, to *addr.Record) error {
+	switch {
+	case p == nil:
+		return fault.Invalid("a receive queue cannot transmit")
+	case p == e.only && (p.conn == nil || p.conn.gotClosing):
+		if e.ended == nil || errors.Is(e.ended, io.EOF) {
+			return errPeerClosed
+		}
+		return e.ended
+	case p.pending >= e.TxDepth:
+		return fault.ErrAgain
+	case p != e.only && len(p.conns) == 0 && p.connecting == nil && !to.Inserted():
+		return fault.New(fault.ErrUnreachable, "its connection has ended and it was never inserted; insert its name to dial it")
+	}
+	return nil
+}
+
+// sendNow is the short way for a small message with nothing ahead of it. It needs no transmit.
+func (c *conn) sendNow(op *driver.Op) bool {
+	e, p, out := c.ep, c.peer, &c.out
+	if !op.Kind.Sends() || op.Len > link.SmallPayload || op.Vec != nil || op.Flags&(driver.Delivery|driver.Fence) != 0 ||
+		!out.idle() || p.queue.Len()+p.waiting.Len() > 0 || p.pending >= e.TxDepth || !c.takesWork() ||
+		!c.hasCredit(op.Len) || c.foreign && c.cannotCarry(op.Kind) != nil {
+		return false
+	}
+	h := &out.header
+	h.Kind, h.Flags, h.NPieces, h.ID = link.Message, frameFlags(op.Kind, op.Flags), 0, 0
+	h.Len, h.Size, h.Tag, h.Data = op.Len, uint64(op.Len), op.Tag, op.Data
+	gather := c.gathers(op)
+	if c.send(op.Buf, gather) == link.Full {
+		return false
+	}
+	e.serial++
+	c.spendCredit(op.Len)
+	c.count(op.Kind, op.Len)
+	c.number(op.Flags)
+	if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.source()
+		if op.Kind == driver.OpSendTagged {
+			entry.Tag = op.Tag
+		}
+	}
+	if gather {
+		c.markDirty()
+	} else if !c.link.Flush() {
+		c.domain.loop.Stir()
+	}
+	c.watch()
+	return true
+}
+
+// gathers decides whether op may wait to share a write. The first sends after a poll never do, since an
+// answer may depend on them. After a long burst only the very first is spared.
+func (c *conn) gathers(op *driver.Op) bool {
+	out := &c.out
+	if out.burstAt != c.domain.flushes {
+		out.streaming = out.burst > 4
+		out.burstAt, out.burst = c.domain.flushes, 0
+	}
+	out.burst++
+	burst := out.burst > 2 || out.burst > 1 && out.streaming
+	return op.Call == nil && (burst && !c.ep.NoGather || op.Flags&driver.More != 0)
+}
+
+// enqueue is the long way, for any transmit.
+func (p *peer) enqueue(op *driver.Op) {
+	t := p.newTransmit(op)
+	t.load(op)
+	if err := checkRanges(t.pieces); err != nil {
+		t.finish(err)
+		return
+	}
+	serial := t.serial
+	p.queue.Push(&t.node, t)
+	if c := p.conn; c == nil {
+		p.advance()
+	} else {
+		c.watch()
+		if c.gathers(op) {
+			c.pump()
+			c.markDirty()
+		} else {
+			c.service()
+		}
+	}
+	if op.Flags&driver.Inject != 0 && t.serial == serial { // else it has completed
+		t.ownPayload()
+	}
+}
+
+// checkRanges spares the peer what is known to be out of bounds, since some links would pay with their life.
+func checkRanges(pieces []driver.Piece) error {
+	for i := range pieces {
+		p := &pieces[i]
+		end := p.Offset + uint64(p.Len)
+		if end < p.Offset || p.Remote.Base+end < end {
+			return fault.New(fault.ErrAccess, "offset %d lies outside any region", p.Offset)
+		}
+		if p.Remote.Len != 0 && end > p.Remote.Len {
+			return fault.New(fault.ErrAccess, "%d bytes at offset %d do not lie within the region's %d", p.Len, p.Offset, p.Remote.Len)
+		}
+	}
+	return nil
+}
+
+func (e *endpoint) Cancel(token any) bool {
+	cause := fault.New(fault.ErrCanceled, "Cancel was called")
+	if e.inbox.owner == e {
+		for r := range e.inbox.allPosted() {
+			if r.call == nil && r.token == token {
+				r.Withdraw(cause)
+				return true
+			}
+		}
+	}
+	meant := func(t *transmit) bool {
+		return t != nil && t.kind != 0 && t.call == nil && t.token == token && (token != nil || t.flags&injected != injected)
+	}
+	for p := range e.peers {
+		if p.conn != nil && meant(p.conn.out.current) && p.conn.out.current.cancel(cause) {
+			return true
+		}
+		for t := range p.waiting.All() {
+			if meant(t) {
+				return t.cancel(cause)
+			}
+		}
+		for t := range p.queue.All() {
+			if meant(t) {
+				return t.cancel(cause)
+			}
+		}
+	}
+	return false
+}

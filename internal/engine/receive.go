@@ -1,0 +1,282 @@
+package engine
+
+import (
+	"io"
+
+	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/internal/addr"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/match"
+)
+
+// receive is an incoming operation that the user has posted.
+type receive struct {
+	place  match.Recv[receive]
+	posted bool
+	box    *inbox
+	from   *peer        // nil accepts any
+	record *addr.Record // the name that it was posted for
+
+	kind     driver.OpKind
+	flags    driver.Flags
+	token    any
+	call     *driver.Call
+	buf      []byte
+	vec      [][]byte
+	room     int
+	maxAlloc int
+
+	got     envelope // once it has matched
+	conn    *conn    // that its payload comes by
+	aborted error
+
+	multi *multi // for a multi-receive buffer, and for its parts
+}
+
+func (e *endpoint) postReceive(op *driver.Op, from *peer) error {
+	box := e.inbox
+	if op.Peer == nil {
+		from = nil
+	}
+	if op.Flags&(driver.Peek|driver.Claim) != 0 {
+		return e.peekOrClaim(op, from)
+	}
+	pattern := patternOf(op, from)
+	m := box.kept[class(op.Kind == driver.OpRecvTagged)].Find(&pattern)
+	if m == nil && e.closing {
+		return fault.Closed("endpoint")
+	}
+	if m == nil && box.postedCount() >= e.RxDepth {
+		return fault.ErrAgain
+	}
+	r := e.newReceive(op, from)
+	r.place.Pattern = pattern
+	r.seek(m)
+	return nil
+}
+
+func patternOf(op *driver.Op, from *peer) (p match.Pattern) {
+	if op.Kind == driver.OpRecvTagged {
+		p.Tag, p.Ignore = op.Tag, op.Ignore
+	}
+	if from != nil {
+		p.Source = from.key
+	}
+	return p
+}
+
+func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
+	box := e.inbox
+	r := e.domain.receives.get()
+	box.ages++
+	r.place.Age, r.place.Item, r.box, r.from, r.record = box.ages, r, box, from, op.Peer
+	r.kind, r.flags, r.token, r.call = op.Kind, op.Flags, op.Token, op.Call
+	r.buf, r.room, r.maxAlloc = op.Buf, op.Len, op.MaxAlloc
+	if op.Vec != nil {
+		r.vec = append(r.vec, op.Vec...)
+	}
+	if op.Flags&driver.MultiRecv != 0 {
+		r.multi = &multi{buffer: r, minFree: max(1, op.MinFree)}
+	}
+	if op.Call != nil {
+		op.Call.Handle = r
+	}
+	return r
+}
+
+func (r *receive) class() int { return class(r.kind == driver.OpRecvTagged) }
+
+// seek gives r the kept message m, or if that is nil, posts it or fails it.
+func (r *receive) seek(m *message) {
+	switch {
+	case m == nil:
+		r.wait()
+	case r.multi != nil:
+		r.multi.seek(m)
+	default:
+		r.fit(&m.envelope)
+		m.giveTo(r)
+	}
+}
+
+// wait posts r, unless its message is known never to come.
+func (r *receive) wait() {
+	box, p := r.box, r.from
+	e := box.owner
+	switch {
+	case e.closing:
+		r.finish(fault.Closed("endpoint"))
+		return
+	case e.ended != nil:
+		r.finish(e.ended)
+		return
+	case p != nil && p.lost != nil:
+		p.tellOfLoss(r)
+		return
+	}
+	r.posted = true
+	box.posted[r.class()].Add(&r.place)
+	if p != nil {
+		p.directed++
+	} else {
+		p = e.only
+	}
+	if p != nil && p.conn != nil {
+		p.conn.watch()
+	}
+	if len(box.starved) > 0 {
+		box.ease(false)
+	}
+}
+
+func (r *receive) unpost() {
+	box := r.box
+	r.posted = false
+	box.posted[r.class()].Remove(&r.place)
+	if r.from != nil {
+		r.from.directed--
+	}
+	if box.postedCount() == box.owner.RxDepth-1 {
+		box.owner.Changed.Notify()
+	}
+}
+
+// matchPosted takes the receive for an arriving message, if there is one.
+func (b *inbox) matchPosted(env *envelope) *receive {
+	for {
+		r := b.posted[class(env.flags&link.Tagged != 0)].Find(env.tag, env.peer.key)
+		if r == nil {
+			return nil
+		}
+		if r.multi == nil {
+			r.unpost()
+			r.fit(env)
+			return r
+		}
+		if part := r.multi.cut(env); part != nil {
+			return part
+		}
+	}
+}
+
+// fit readies r for a message.
+func (r *receive) fit(env *envelope) {
+	r.got = *env
+	if r.maxAlloc > 0 {
+		r.room = min(env.size, r.maxAlloc)
+		r.buf = make([]byte, r.room)
+	}
+}
+
+func (r *receive) memory() cursor { return cursor{r.buf, r.vec} }
+
+// redirect moves a posted receive to another peer, which may have messages for it.
+func (r *receive) redirect(to *peer) {
+	r.unpost()
+	r.from, r.place.Source = to, to.key
+	r.seekAgain()
+}
+
+func (r *receive) seekAgain() { r.seek(r.box.kept[r.class()].Find(&r.place.Pattern)) }
+
+// interrupt handles a receive whose message was cut off. One from any sender is not that sender's to fail,
+// so it goes back to its place.
+func (r *receive) interrupt(err error) {
+	switch {
+	case r.aborted != nil:
+		r.finish(r.aborted)
+	case r.from != nil || r.multi != nil || r.flags&(driver.Peek|driver.Claim) != 0 || r.box.owner.only != nil:
+		r.finish(err)
+	default:
+		r.got, r.conn = envelope{}, nil
+		r.seekAgain()
+	}
+}
+
+// Withdraw implements driver.Handle.
+func (r *receive) Withdraw(cause error) {
+	if r.posted {
+		r.unpost()
+		r.finish(cause)
+	}
+}
+
+// Abort implements driver.Handle.
+func (r *receive) Abort(cause error) {
+	if r.posted {
+		r.Withdraw(cause)
+		return
+	}
+	r.aborted = cause
+	r.conn.end(errReset)
+}
+
+// finish completes r, which is not posted.
+func (r *receive) finish(err error) {
+	if r.multi != nil {
+		r.multi.finish(r, err)
+		return
+	}
+	r.report(0, err)
+	r.free()
+}
+
+func (r *receive) report(extra cq.Flags, err error) {
+	e, got := r.box.owner, &r.got
+	sender := r.from
+	if got.peer != nil {
+		e, sender = got.peer.ep, got.peer
+	} else if sender == nil {
+		sender = e.only
+	}
+	whole := err == nil
+	if whole && got.size > r.room && r.flags&(driver.Peek|driver.Discard) == 0 {
+		err = fault.New(fault.ErrTruncated, "the message has %d bytes, and the receive had room for %d", got.size, r.room)
+	}
+	if err != nil {
+		err = e.receiveError(r, sender, err)
+	}
+	var entry *cq.Entry
+	if r.flags&driver.Peek != 0 {
+		entry = e.Rx.Report(r.call, r.flags, err) // a look is not a receive, so it is not counted
+	} else if entry = e.Rx.Complete(r.call, r.flags, err); entry == nil && extra != 0 {
+		entry = e.Rx.Report(nil, 0, nil)
+	}
+	if entry == nil {
+		return
+	}
+	entry.Token, entry.Flags = r.token, r.kind.EntryFlags()|extra
+	if sender != nil {
+		entry.Source = sender.source()
+	}
+	if !whole {
+		return
+	}
+	entry.Len, entry.Tag, entry.Data = got.size, got.tag, got.data
+	if len(r.vec) == 0 {
+		entry.Buf = r.buf[:min(got.size, r.room)]
+	}
+	if got.flags&link.HasData != 0 {
+		entry.Flags |= cq.RemoteData
+	}
+}
+
+func (e *endpoint) receiveError(r *receive, sender *peer, err error) error {
+	if err == io.EOF { //nolint:errorlint // callers compare a clean end with ==
+		return err
+	}
+	return e.wrap(r.kind.String(), sender, err)
+}
+
+func (r *receive) free() {
+	d := r.box.owner.domain
+	vec := r.vec
+	if len(vec) > 0 {
+		clear(vec)
+	}
+	*r = receive{}
+	r.vec = vec[:0]
+	d.receives.put(r)
+}
