@@ -1,0 +1,139 @@
+package tcp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+)
+
+func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
+	start := time.Now()
+	own, _ := a.From.(*listener)
+	conn, err := t.connect(ctx, a, own)
+	if err != nil {
+		return nil, link.Hello{}, err
+	}
+	m := meet(conn, own, max(a.Timeout, a.Patience))
+	deadline := start.Add(m.timeout)
+	if t.tls != nil {
+		m.conn = tlsClient(conn, t.tls, m.remote.Addr().WithZone("").String())
+		if own != nil { // it is a Go peer, and no program has to accept
+			deadline = start.Add(a.Timeout)
+		}
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	answer, err := m.dial(a.Hello, deadline)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("%v took the connection from %v, but gave no answer in %v; it may be stopped, or a C program that does not poll",
+			m.remote, m.local, deadline.Sub(start).Round(time.Millisecond))
+	}
+	if err != nil {
+		m.close()
+		return nil, answer, err
+	}
+	l, err := t.newLink(m)
+	return l, answer, err
+}
+
+func (t *transport) connect(ctx context.Context, a link.DialAttr, own *listener) (net.Conn, error) {
+	to, err := names.Parse(scheme, a.Name)
+	if err != nil {
+		return nil, err
+	}
+	from, err := t.origin(ctx, a.Source, own, to.Addr())
+	if err != nil {
+		return nil, err
+	}
+	dialer := net.Dialer{Timeout: max(a.Timeout, time.Millisecond), KeepAlive: -1}
+	if from.Addr().IsValid() || from.Port() != 0 {
+		dialer.LocalAddr, dialer.Control = net.TCPAddrFromAddrPort(from), deferPortChoice
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", to.String())
+	return conn, fault.Remedy(err)
+}
+
+// origin returns the address to dial from. It is the endpoint's own, since C knows a peer by that.
+func (t *transport) origin(ctx context.Context, source string, own *listener, to netip.Addr) (netip.AddrPort, error) {
+	from, err := names.Source(ctx, scheme, source)
+	if err != nil || from.Addr().IsValid() {
+		return from, err
+	}
+	bound, err := names.Source(ctx, scheme, t.info.Source)
+	if own != nil {
+		bound, err = own.bound, nil
+	}
+	if ip := bound.Addr(); !ip.IsUnspecified() && ip.Is4() == to.Is4() && (!ip.IsLoopback() || to.IsLoopback()) {
+		from = netip.AddrPortFrom(ip, from.Port())
+	}
+	return from, err
+}
+
+// dial sends the request, and returns the answer.
+func (m *meeting) dial(h link.Hello, deadline time.Time) (answer link.Hello, err error) {
+	if err := m.conn.SetDeadline(deadline); err != nil {
+		return answer, err
+	}
+	secure, _ := m.conn.(*tls.Conn)
+	if secure != nil {
+		if err := secure.Handshake(); err != nil {
+			return answer, explainTLS(err)
+		}
+	}
+	var port uint16
+	if m.own != nil {
+		port = m.own.bound.Port()
+	}
+	if err = m.send(wire.Request, true, h, port); err == nil {
+		m.theirs, err = wire.ReadControl(m.conn)
+	}
+	switch theirs := m.theirs; {
+	case err != nil && secure != nil: // a server's verdict on the certificate comes only now
+		return answer, explainTLS(err)
+	case isHangUp(err):
+		return answer, errors.New("it hung up during the handshake")
+	case err != nil:
+		return answer, err
+	case theirs.Native && theirs.GoVersion != link.Version:
+		return answer, link.VersionMismatch(theirs.GoVersion)
+	case theirs.Type == wire.Accept:
+		answer, _, err = m.hello(h.Type)
+		if answer.Foreign {
+			answer.Name = "" // its accept only echoes this end's port
+		}
+		return answer, err
+	}
+	return m.rejection(h.Type)
+}
+
+func (m *meeting) rejection(t driver.EndpointType) (answer link.Hello, err error) {
+	switch theirs := m.theirs; {
+	case theirs.Type != wire.Reject:
+		return answer, link.Violation("it answered with a control message of type %d", theirs.Type)
+	case theirs.Features&wire.Reason != 0:
+		answer.Reason = fault.Text(string(theirs.Data))
+		if answer.Reason == reasonNeedsTLS {
+			return answer, fault.New(fault.ErrRejected, "the peer says: %s (%w)", answer.Reason, fault.ErrAccess)
+		}
+	case t == driver.MSG:
+		answer.Data = theirs.Data
+	case wire.IsRxMReject(theirs.Data):
+		return answer, wire.ErrRxM
+	default: // this is how C settles crossed dials, so it is not final
+		return answer, errors.New("the C peer turned the connection down; it may still hold an earlier one")
+	}
+	return answer, link.Refusal(answer)
+}

@@ -1,0 +1,167 @@
+package tcp
+
+import (
+	"io"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/internal/epoll"
+	"github.com/go-ofi/gofabric/internal/rawsys"
+)
+
+// While one socket alone is busy it is read directly, which saves asking epoll before each message.
+const (
+	readsToBeHot  = 3
+	pollsPerEpoll = 16
+)
+
+// poller serves the sockets that were taken out of Go's network poller.
+type poller struct {
+	set    *epoll.Set
+	last   *rawSocket // that had input
+	streak int        // times in a row that it was that one
+	polls  int        // until epoll is asked again
+}
+
+func newPoller(wake func()) (*poller, error) {
+	set, err := epoll.New(wake)
+	return &poller{set: set}, err
+}
+
+func (p *poller) poll() (worked bool) {
+	if s := p.last; p.polls > 0 && s != nil && p.streak >= readsToBeHot {
+		p.polls--
+		if s.events&unix.EPOLLOUT == 0 {
+			return s.stream.readable()
+		}
+	}
+	p.polls = pollsPerEpoll
+	return p.set.Poll() > 0
+}
+
+// arm makes the next poll ask epoll, since any socket may be what ends the sleep.
+func (p *poller) arm() {
+	p.polls = 0
+	p.set.Arm()
+}
+
+func (p *poller) close() error { return p.set.Close() }
+
+// adopt takes the descriptor away from conn, which it closes.
+func (p *poller) adopt(conn *net.TCPConn) (socket, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	s := &rawSocket{poller: p}
+	var dupErr error
+	if err := raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return nil, err
+	}
+	if dupErr != nil {
+		return nil, dupErr
+	}
+	_ = conn.SetNoDelay(true) // an adopted listener may have turned it off
+	_ = conn.Close()
+	return s, nil
+}
+
+// rawSocket implements socket with system calls on the caller's goroutine.
+type rawSocket struct {
+	poller *poller
+	stream *stream
+	fd     int
+	events uint32 // zero if it is not in the set
+}
+
+func (s *rawSocket) start(stream *stream) error {
+	s.stream, s.events = stream, unix.EPOLLIN
+	return s.poller.set.Add(s.fd, s.events, s)
+}
+
+// Ready implements epoll.Handler.
+func (s *rawSocket) Ready(events uint32) {
+	const trouble = unix.EPOLLERR | unix.EPOLLHUP
+	if events&(unix.EPOLLOUT|trouble) != 0 && s.events&unix.EPOLLOUT != 0 {
+		s.stream.writable()
+	}
+	if events&(unix.EPOLLIN|trouble) != 0 && s.events&unix.EPOLLIN != 0 {
+		if p := s.poller; p.last == s {
+			p.streak++
+		} else {
+			p.last, p.streak = s, 0
+		}
+		s.stream.readable()
+	}
+}
+
+func (s *rawSocket) want(read, write bool) {
+	var events uint32
+	if read {
+		events |= unix.EPOLLIN
+	}
+	if write {
+		events |= unix.EPOLLOUT
+	}
+	switch set := s.poller.set; {
+	case events == s.events:
+	case events == 0: // or a hang-up would be reported without end
+		set.Remove(s.fd)
+	case s.events != 0:
+		set.Modify(s.fd, events)
+	case set.Add(s.fd, events, s) != nil:
+		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // unwatched it would hang in silence; now the peer knows
+		events = 0
+	}
+	s.events = events
+}
+
+func (s *rawSocket) recv(first, second []byte) (n int, err error) {
+	var errno unix.Errno
+	if len(second) == 0 {
+		n, errno = rawsys.Recv(s.fd, first)
+	} else {
+		n, errno = rawsys.Recv2(s.fd, first, second)
+	}
+	if n == 0 && errno == 0 {
+		return 0, io.EOF
+	}
+	return n, lasting(errno)
+}
+
+func (s *rawSocket) send(first, second []byte) (n int, err error) {
+	var errno unix.Errno
+	if len(second) == 0 {
+		n, errno = rawsys.Send(s.fd, first)
+	} else {
+		n, errno = rawsys.Send2(s.fd, first, second)
+	}
+	return n, lasting(errno)
+}
+
+// lasting returns nil for an error that another try may not meet.
+func lasting(errno unix.Errno) error {
+	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
+		return nil
+	}
+	return errno
+}
+
+func (*rawSocket) drained() bool { return true }
+
+func (s *rawSocket) close() {
+	if s.stream != nil {
+		s.want(false, false)
+		if s.poller.last == s {
+			s.poller.last = nil
+		}
+	}
+	_ = unix.Close(s.fd)
+}
+
+// deferPortChoice lets connections to different peers share a port, though they are bound before they connect.
+func deferPortChoice(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) })
+}

@@ -1,0 +1,66 @@
+package tcp
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"net"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// tlsHandshakeByte starts every TLS connection, and no plain one.
+const tlsHandshakeByte = 0x16
+
+const (
+	reasonNeedsTLS = "this end demands TLS; set DomainAttr.TLS at both ends"
+	reasonNoTLS    = "this end does not use TLS; set DomainAttr.TLS, and ListenAttr.TLS for MSG, at both ends"
+)
+
+// mutual returns a copy of config that authenticates both ends, since an endpoint both dials and accepts.
+func mutual(config *tls.Config) (*tls.Config, error) {
+	if config == nil {
+		return nil, nil //nolint:nilnil // TLS is optional
+	}
+	if len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetClientCertificate == nil && config.GetConfigForClient == nil {
+		return nil, fault.Invalid("the TLS configuration has no certificate, and both ends must show one")
+	}
+	config = config.Clone()
+	config.RootCAs, config.ClientCAs = cmp.Or(config.RootCAs, config.ClientCAs), cmp.Or(config.ClientCAs, config.RootCAs)
+	config.MinVersion = cmp.Or(config.MinVersion, min(tls.VersionTLS13, cmp.Or(config.MaxVersion, tls.VersionTLS13)))
+	if config.ClientAuth != tls.RequireAnyClientCert { // which is for those who verify by themselves
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	return config, nil
+}
+
+func tlsClient(conn net.Conn, config *tls.Config, host string) net.Conn {
+	if config.ServerName == "" {
+		config = config.Clone()
+		config.ServerName = host
+	}
+	return tls.Client(conn, config)
+}
+
+// explainTLS makes a failure of trust final, and leaves one of the network to be tried again.
+func explainTLS(err error) error {
+	var (
+		plain   tls.RecordHeaderError
+		network *net.OpError
+	)
+	switch {
+	case errors.As(err, &plain):
+		return fault.New(fault.ErrAccess, "the peer does not use TLS, and this domain demands it")
+	case errors.As(err, &network) && network.Op != "remote error", isHangUp(err):
+		return fault.New(fault.ErrUnreachable, "during the TLS handshake, which a C peer cannot make: %w", err)
+	}
+	return fault.New(fault.ErrAccess, "TLS: %s", fault.Text(err.Error()))
+}
+
+// bare returns the socket under conn, whose Close never waits to write an alert.
+func bare(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
+}

@@ -1,0 +1,122 @@
+package tcp
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+)
+
+// transport implements link.Transport.
+type transport struct {
+	info driver.Info
+	host link.Host
+	tls  *tls.Config
+
+	poller  *poller // nil if all links are portable
+	relays  relays
+	resumed []*stream
+	// input is where every link reads, so that an idle one needs no buffer.
+	input  []byte
+	header link.Header
+}
+
+func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Transport, error) {
+	o, err := readOptions()
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{info: info, host: host, input: make([]byte, inputSize)}
+	t.relays.wake = host.Loop.Wake
+	if t.tls, err = mutual(config); err != nil {
+		return nil, err
+	}
+	if t.tls == nil && !o.portable {
+		if t.poller, err = newPoller(host.Loop.Wake); err != nil {
+			return nil, fault.Remedy(err)
+		}
+	}
+	return t, nil
+}
+
+func (t *transport) Mode() progress.Mode {
+	if t.poller == nil {
+		return progress.Cooperative
+	}
+	return progress.Spinning
+}
+
+func (t *transport) Poll() (worked bool) {
+	if worked = len(t.resumed) > 0; worked {
+		resumed := t.resumed
+		t.resumed = nil
+		for _, s := range resumed {
+			s.resume()
+		}
+	}
+	if t.relays.pending() {
+		t.relays.poll()
+		worked = true
+	}
+	return t.poller != nil && t.poller.poll() || worked
+}
+
+func (t *transport) Arm() (idle bool) {
+	if len(t.resumed) > 0 || t.relays.pending() {
+		return false
+	}
+	if t.poller != nil {
+		t.poller.arm()
+	}
+	return true
+}
+
+func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
+	a, err := names.Peer(ctx, scheme, name)
+	return names.Format(scheme, a), err
+}
+
+func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
+	a.TLS = t.tls
+	return listen(t.info, driver.RDM, a, offer)
+}
+
+func (t *transport) Close() error {
+	t.relays.running.Wait()
+	if t.poller != nil {
+		return t.poller.close()
+	}
+	return nil
+}
+
+// newLink takes over a connection whose handshake is done, or closes it.
+func (t *transport) newLink(m *meeting) (link.Link, error) {
+	s := &stream{transport: t}
+	conn, isTCP := m.conn.(*net.TCPConn)
+	if !m.theirs.Native {
+		s.frames = wire.NewFrames(m.theirs.BigEndian)
+		if isTCP { // the only sign of life that a C peer gives
+			_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3})
+		}
+	}
+	err := m.conn.SetDeadline(time.Time{})
+	switch {
+	case err != nil:
+	case t.poller != nil && isTCP:
+		s.socket, err = t.poller.adopt(conn)
+	default:
+		s.socket = t.relays.adopt(m.conn)
+	}
+	if err != nil {
+		m.close()
+		return nil, fault.Remedy(err)
+	}
+	return s, nil
+}
