@@ -1,0 +1,156 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
+)
+
+const (
+	slabBuffers = 32
+	// Once a domain has stagingLimit staging buffers, it makes more only for a link that holds fewer
+	// than stagingShare. So a stuck peer holds up no other, and each costs little.
+	stagingLimit = 128
+	stagingShare = 2
+	// repostBatch is how many shared buffers are posted again in one call.
+	repostBatch = 16
+	// The shared queue has a whole window for each of the first busyLinks, and a little for every link.
+	busyLinks     = 4
+	sharedPerLink = 2
+)
+
+// buffer is registered memory for one packet.
+type buffer struct {
+	bytes []byte
+	key   uint32
+}
+
+// slab is buffers in one mapping and one registration.
+type slab struct {
+	mapping      []byte
+	registration *rdma.Registration
+	buffers      []buffer
+}
+
+func mapMemory(size int) ([]byte, error) {
+	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
+	}
+	return b, nil
+}
+
+func newSlab(d *rdma.Domain, count int, access rdma.Access) (*slab, error) {
+	mapping, err := mapMemory(count * wire.PacketSize)
+	if err != nil {
+		return nil, err
+	}
+	registration, err := d.Register(mapping, access)
+	if err != nil {
+		_ = unix.Munmap(mapping)
+		return nil, pinFailure("registering buffers", len(mapping), err)
+	}
+	s := &slab{mapping: mapping, registration: registration, buffers: make([]buffer, count)}
+	for i := range s.buffers {
+		s.buffers[i] = buffer{mapping[i*wire.PacketSize:][:wire.PacketSize:wire.PacketSize], registration.LocalKey}
+	}
+	return s, nil
+}
+
+func closeSlabs(slabs []*slab) (err error) {
+	for _, s := range slabs {
+		err = errors.Join(err, s.registration.Close(), unix.Munmap(s.mapping))
+	}
+	return err
+}
+
+// staging is the domain's buffers for packets on their way out, and for RDMA on memory in no region.
+type staging struct {
+	slabs   []*slab
+	free    []*buffer // the last is the likeliest to be in the cache
+	full    bool      // the system refused another slab
+	waiting []*conn
+}
+
+func (s *staging) grow(t *transport) error {
+	added, err := newSlab(t.domain, slabBuffers, t.sinkAccess())
+	if err != nil {
+		s.full = true
+		return err
+	}
+	s.slabs = append(s.slabs, added)
+	for i := range added.buffers {
+		s.free = append(s.free, &added.buffers[i])
+	}
+	return nil
+}
+
+// take returns a buffer, or nil and has c served again when there may be one.
+func (s *staging) take(c *conn) *buffer {
+	if len(s.free) == 0 && !s.full && (len(s.slabs)*slabBuffers < stagingLimit || c.staged < stagingShare) {
+		if err := s.grow(c.transport); err != nil {
+			c.transport.logger.Warn("verbs goes on with the send buffers that it has", "reason", err)
+		}
+	}
+	last := len(s.free) - 1
+	if last < 0 {
+		if !c.starved {
+			c.starved, s.waiting = true, append(s.waiting, c)
+		}
+		return nil
+	}
+	b := s.free[last]
+	s.free = s.free[:last]
+	c.staged++
+	return b
+}
+
+func (s *staging) give(c *conn, b *buffer) {
+	c.staged--
+	s.free = append(s.free, b)
+	for _, w := range s.waiting {
+		w.starved = false
+		w.stir()
+	}
+	clear(s.waiting)
+	s.waiting = s.waiting[:0]
+}
+
+// inbox is the buffers of a receive queue, be it one link's or shared.
+type inbox struct {
+	queue   interface{ PostReceives([]rdma.Work) error }
+	slabs   []*slab
+	buffers []buffer
+	spent   []rdma.Work // to be posted again
+}
+
+func (in *inbox) add(s *slab) error {
+	in.slabs = append(in.slabs, s)
+	for _, b := range s.buffers {
+		in.buffers = append(in.buffers, b)
+		in.spend(receiveID | uint64(len(in.buffers)-1))
+	}
+	return in.repost()
+}
+
+// spend notes that the buffer of a receive is free, and returns it. It stays intact until repost.
+func (in *inbox) spend(id uint64) []byte {
+	b := in.buffers[id&^receiveID]
+	in.spent = append(in.spent, rdma.Work{ID: id, Addr: rdma.Address(b.bytes), Len: wire.PacketSize, LocalKey: b.key})
+	return b.bytes
+}
+
+func (in *inbox) repost() error {
+	err := in.queue.PostReceives(in.spent)
+	in.spent = in.spent[:0]
+	if err != nil {
+		return fmt.Errorf("posting receive buffers: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
+)
+
+var (
+	errFlushed = errors.New("the queue pair has stopped")
+	errSilent  = errors.New("the peer's adapter does not answer")
+)
+
+// weight ranks the causes of one failure: a hang-up explains a flush or a silence, and anything else
+// explains a hang-up.
+func weight(cause error) int {
+	switch {
+	case errors.Is(cause, errFlushed):
+		return 0
+	case errors.Is(cause, errSilent):
+		return 1
+	case errors.Is(cause, io.EOF):
+		return 2
+	}
+	return 3
+}
+
+// completionFailure puts the status of a work completion in words.
+func completionFailure(status rdma.Status, vendorCode uint32) error {
+	return fmt.Errorf("%w (%v, vendor code %#x)", explain(status), status, vendorCode)
+}
+
+func explain(status rdma.Status) error {
+	switch status {
+	case rdma.Flushed:
+		return fmt.Errorf("%w: the peer hung up, or one end refused the other's access to its memory", errFlushed)
+	case rdma.RemoteAccess:
+		return fault.New(fault.ErrAccess, "the peer's adapter knows no region that allows this, and has ended the connection; "+
+			"keep a region open until peers are done with it")
+	case rdma.RetriesExceeded, rdma.ResponseTimeout:
+		return fmt.Errorf("%w: its process or host has gone, or packets are lost; check the link, the MTU at both ends, "+
+			"and on RoCE that UDP port 4791 gets through", errSilent)
+	case rdma.ReceiverNotReady:
+		return errors.New("the peer had no receive buffer and its adapter gave up; set " + sharedSetting.Name + "=0 there")
+	case rdma.LocalProtection, rdma.LocalAccess:
+		return errors.New("the adapter could not reach a local buffer; keep its region open and mapped until the operation completes")
+	case rdma.LocalLength, rdma.RemoteInvalid, rdma.BadResponse:
+		return errors.New("the two adapters disagree on a request; check that both ends run the same gofabric and have the same MTU")
+	case rdma.RemoteOperation, rdma.RemoteAbort:
+		return errors.New("the peer's adapter could not carry out a request; see dmesg on its host")
+	case rdma.LocalOperation:
+		return errors.New("the adapter refused a request; try " + inlineSetting.Name + "=0, and see dmesg")
+	case rdma.Fatal, rdma.General:
+		return errors.New("the adapter has failed; see dmesg, and reset it or reload its driver")
+	default:
+		return errors.New("the adapter reports a failure that a reliable connection should never meet; see dmesg")
+	}
+}
+
+// noListener is InfiniBand's reason "invalid service ID".
+const noListener = 8
+
+// eventFailure puts in words an event of the connection manager that ends a dial or a link.
+func eventFailure(e rdma.Event) error {
+	detail := "status " + strconv.Itoa(e.Status)
+	if e.Status < 0 {
+		detail = syscall.Errno(-e.Status).Error()
+	}
+	switch e.Kind {
+	case rdma.AddressError:
+		return fmt.Errorf("the address does not answer on this RDMA port (%s); check that ping reaches it through that interface", detail)
+	case rdma.RouteError:
+		return fmt.Errorf("there is no RDMA route to it (%s); on InfiniBand, check that a subnet manager runs", detail)
+	case rdma.Unreachable:
+		return fmt.Errorf("%w (%s): check that the address is on an RDMA port of the same kind", errSilent, detail)
+	case rdma.Rejected:
+		if e.Status == noListener || e.Status == -int(syscall.ECONNREFUSED) {
+			return fmt.Errorf("%w: no verbs endpoint listens there", syscall.ECONNREFUSED)
+		}
+		return fmt.Errorf("%w: the peer gave up the handshake (%s), or is not a gofabric verbs endpoint", syscall.ECONNRESET, detail)
+	case rdma.DeviceRemoved:
+		return errors.New("the RDMA device was removed; open a new domain once it is back")
+	default:
+		return fmt.Errorf("the connection failed with %v (%s); see dmesg at both ends", e.Kind, detail)
+	}
+}
+
+// pinFailure explains the failure of a step that locks about size bytes in memory.
+func pinFailure(step string, size int, err error) error {
+	var limit unix.Rlimit
+	short := errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN)
+	if !short || unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
+		return fmt.Errorf("%s (%d bytes): %w", step, size, err)
+	}
+	more := (size + 1023) >> 10
+	return fmt.Errorf("%s: %w: the memlock limit is %d KiB, and this needs %d KiB (%d KiB more than is locked now); raise it with "+
+		"ulimit -l unlimited, LimitMEMLOCK=infinity in systemd, or --ulimit memlock=-1 in Docker",
+		step, err, limit.Cur>>10, pinnedKiB()+more, more)
+}
+
+// pinnedKiB is what counts against the memlock limit for RDMA.
+func pinnedKiB() (n int) {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "VmPin:")
+	_, _ = fmt.Sscan(rest, &n)
+	return n
+}

@@ -1,0 +1,257 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
+)
+
+// home is where a domain lives: an IP address on an active port of an RDMA device.
+type home struct {
+	device     string
+	port       int
+	iface      string
+	address    netip.Prefix
+	infiniBand bool
+}
+
+func (h home) String() string {
+	return fmt.Sprintf("%v on %s (%s:%d)", h.address.Addr(), h.iface, h.device, h.port)
+}
+
+// isPlaceholder reports whether ip stands for this host without being an address that a device can have.
+func isPlaceholder(ip netip.Addr) bool { return !ip.IsValid() || ip.IsUnspecified() || ip.IsLoopback() }
+
+// substitute puts h's address in a placeholder's stead.
+func (h home) substitute(a netip.AddrPort) netip.AddrPort {
+	if isPlaceholder(a.Addr()) {
+		return netip.AddrPortFrom(h.address.Addr(), a.Port())
+	}
+	return a
+}
+
+// bind returns an ID at a local address, which must be on h's device.
+func (h home) bind(local netip.AddrPort) (*rdma.ID, error) {
+	id, err := newID()
+	if err != nil {
+		return nil, err
+	}
+	switch err = id.Bind(local); {
+	case errors.Is(err, syscall.EADDRINUSE):
+		err = fmt.Errorf("binding %v: %w; `rdma resource show cm_id` tells by whom", local, err)
+	case errors.Is(err, syscall.ENODEV), errors.Is(err, syscall.EADDRNOTAVAIL):
+		err = fault.Invalid("%v is on no RDMA device here (%w); this domain has %v", local.Addr(), err, h)
+	case err != nil:
+		err = fmt.Errorf("binding %v: %w", local, err)
+	case id.Device() != h.device:
+		err = fault.Invalid("%v is on RDMA device %s, and this domain has %v; put it in Hints.Source", local.Addr(), id.Device(), h)
+	default:
+		return id, nil
+	}
+	id.Close()
+	return nil, err
+}
+
+func newID() (*rdma.ID, error) {
+	id, err := rdma.NewID()
+	switch {
+	case errors.Is(err, syscall.EMFILE):
+		return nil, fmt.Errorf("opening rdma_cm: %w; raise ulimit -n", err)
+	case err != nil:
+		return nil, fmt.Errorf("opening /dev/infiniband/rdma_cm: %w; run modprobe rdma_ucm, and give a container that file", err)
+	}
+	return id, nil
+}
+
+var errNoDevice = errors.New("there is no RDMA device; `rdma link` lists the kernel's, each needs its library " +
+	"(on Debian, ibverbs-providers), and a container needs /dev/infiniband")
+
+// findHomes lists all that can be used, best first, or says why there is none.
+func findHomes() ([]home, error) {
+	devices, err := rdma.Devices()
+	if len(devices) == 0 {
+		if errors.Is(err, syscall.EMFILE) {
+			return nil, err
+		}
+		return nil, errNoDevice
+	}
+	var homes []home
+	for _, at := range addresses() {
+		if at.device, at.port, err = deviceOf(at.address.Addr()); err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(devices, func(d rdma.Device) bool { return d.Name == at.device })
+		if i < 0 || at.port < 1 || at.port > len(devices[i].Ports) {
+			continue
+		}
+		t, err := newTuning(devices[i])
+		if err != nil {
+			return nil, err
+		}
+		if port := devices[i].Ports[at.port-1]; port.Active && t.suffices() {
+			at.infiniBand = port.InfiniBand
+			homes = append(homes, at)
+		}
+	}
+	if len(homes) == 0 {
+		return nil, errors.New("no RDMA port is usable" + idlePorts(devices, nil))
+	}
+	slices.SortStableFunc(homes, func(a, b home) int { return cmp.Compare(a.rank(), b.rank()) })
+	return homes, nil
+}
+
+// rank puts InfiniBand first, since an Ethernet port beside it is seldom meant for RDMA, and then IPv4.
+func (h home) rank() (rank int) {
+	if !h.infiniBand {
+		rank += 2
+	}
+	if !h.address.Addr().Is4() {
+		rank++
+	}
+	return rank
+}
+
+// addresses lists those of this host that a peer could use, with no device filled in.
+func addresses() (all []home) {
+	ifaces, _ := net.Interfaces()
+	for _, iface := range ifaces {
+		addrs, _ := iface.Addrs()
+		for _, a := range addrs {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLoopback() &&
+				(prefix.Addr().Is4() || !prefix.Addr().IsLinkLocalUnicast()) {
+				all = append(all, home{iface: iface.Name, address: prefix})
+			}
+		}
+	}
+	return all
+}
+
+func isOwnAddress(ip netip.Addr) bool {
+	return slices.ContainsFunc(addresses(), func(h home) bool { return h.address.Addr() == ip })
+}
+
+// deviceOf asks the kernel, which alone knows of bonds, VLANs and partitions. The name is "" if there is none.
+func deviceOf(ip netip.Addr) (name string, port int, err error) {
+	id, err := newID()
+	if err != nil {
+		return "", 0, err
+	}
+	defer id.Close()
+	if id.Bind(netip.AddrPortFrom(ip, 0)) == nil {
+		name, port = id.Device(), id.Port()
+	}
+	return name, port, nil
+}
+
+// idlePorts says, for an error, why each port that has none of the homes is of no use.
+func idlePorts(devices []rdma.Device, homes []home) (text string) {
+	for _, d := range devices {
+		if t, _ := newTuning(d); !t.suffices() {
+			text += "; " + d.Name + " lacks reliable connections or RDMA reads, so try the provider ofi"
+			continue
+		}
+		for i, port := range d.Ports {
+			if slices.ContainsFunc(homes, func(h home) bool { return h.device == d.Name && h.port == i+1 }) {
+				continue
+			}
+			remedy := "has no IP address, so give its network interface one"
+			if !port.Active {
+				remedy = "is " + port.State + ", so check its cable and bring its network interface up"
+				if port.InfiniBand {
+					remedy += ", and check that a subnet manager runs"
+				}
+			}
+			text += fmt.Sprintf("; %s port %d %s", d.Name, i+1, remedy)
+		}
+	}
+	return text
+}
+
+// choose keeps the homes that the hints allow, or else the settings, with that which leads to h.Dest first.
+func choose(ctx context.Context, all []home, h driver.Hints, source netip.Addr) ([]home, error) {
+	type filter struct{ origin, text string }
+	var filters []filter
+	if !isPlaceholder(source) {
+		filters = append(filters, filter{"Source", source.String()})
+	}
+	if h.Domain != "" {
+		filters = append(filters, filter{"Hints.Domain", h.Domain})
+	}
+	if len(filters) == 0 {
+		filters = []filter{{ifaceSetting.Name, ifaceSetting.Text()}, {deviceSetting.Name, deviceSetting.Text()}}
+	}
+	homes := slices.Clone(all)
+	for _, f := range filters {
+		if homes = slices.DeleteFunc(homes, func(at home) bool { return f.text != "" && !at.matches(f.text) }); len(homes) == 0 {
+			devices, _ := rdma.Devices()
+			return nil, fault.Invalid("%s %q is on no active RDMA device; there is %s%s", f.origin, f.text, list(all), idlePorts(devices, all))
+		}
+	}
+	if h.Dest == "" {
+		return homes, nil
+	}
+	dest, err := names.Source(ctx, wire.Scheme, h.Dest)
+	if err != nil || isPlaceholder(dest.Addr()) {
+		return homes, err
+	}
+	routed := sourceFor(dest.Addr())
+	slices.SortStableFunc(homes, func(a, b home) int {
+		return cmp.Compare(a.distance(dest.Addr(), routed), b.distance(dest.Addr(), routed))
+	})
+	return homes, nil
+}
+
+func list(homes []home) string {
+	var texts []string
+	for _, at := range homes {
+		texts = append(texts, at.String())
+	}
+	return strings.Join(texts, ", ")
+}
+
+// matches reports whether text names h's device, its port, its interface, its address or a subnet of that.
+func (h home) matches(text string) bool {
+	if subnet, err := netip.ParsePrefix(text); err == nil {
+		return subnet.Contains(h.address.Addr())
+	}
+	return slices.ContainsFunc([]string{h.device, h.device + ":" + strconv.Itoa(h.port), h.iface, h.address.Addr().String()},
+		func(name string) bool { return strings.EqualFold(name, text) })
+}
+
+func (h home) distance(dest, routed netip.Addr) int {
+	switch {
+	case h.address.Addr() == routed:
+		return 0
+	case h.address.Contains(dest):
+		return 1
+	case h.address.Addr().Is4() == dest.Is4():
+		return 2
+	}
+	return 3
+}
+
+// sourceFor returns the address that the kernel's routes pick for dest, if any. It sends nothing.
+func sourceFor(dest netip.Addr) netip.Addr {
+	probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dest, 9)))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer func() { _ = probe.Close() }()
+	local, _ := netip.ParseAddrPort(probe.LocalAddr().String())
+	return local.Addr()
+}

@@ -1,0 +1,185 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
+)
+
+// shortagePause keeps a listener that has run out of descriptors from spinning.
+const shortagePause = 10 * time.Millisecond
+
+// listener takes dials. It needs no domain: a request holds only an ID until it is accepted.
+type listener struct {
+	watcher
+	home     home
+	name     string
+	kind     driver.EndpointType
+	hostOnly bool // the user asked for loopback, which no RDMA device has
+	logger   *slog.Logger
+	stop     chan struct{}
+	stopped  chan struct{}
+}
+
+func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
+	return listen(t.home, driver.RDM, a, offer)
+}
+
+func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
+	if a.Adopt != nil {
+		return nil, fault.New(fault.ErrUnsupported, "only tcp can adopt a net.Listener; pass its address as Source")
+	}
+	source, err := names.Source(context.Background(), wire.Scheme, a.Source)
+	if err != nil {
+		return nil, err
+	}
+	local := at.substitute(source)
+	id, err := at.bind(local)
+	if err != nil {
+		return nil, err
+	}
+	l := &listener{
+		home: at, name: names.Format(wire.Scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
+		kind: kind, hostOnly: source.Addr().IsLoopback(), logger: cmp.Or(a.Logger, slog.New(slog.DiscardHandler)),
+		stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if err = id.Listen(a.MaxHandshakes); err == nil {
+		l.watcher, err = watch(id)
+	}
+	if err != nil {
+		id.Close()
+		return nil, fmt.Errorf("listening on %v: %w", local, err)
+	}
+	go l.serve(offer)
+	return l, nil
+}
+
+func (l *listener) Name() string { return l.name }
+
+func (l *listener) Close() error {
+	close(l.stop)
+	err := l.file.Close()
+	<-l.stopped
+	l.id.Close()
+	return err
+}
+
+func (l *listener) serve(offer func(link.Request)) {
+	defer close(l.stopped)
+	for {
+		e, err := l.next()
+		switch {
+		case err != nil:
+			select {
+			case <-l.stop:
+				return
+			case <-time.After(shortagePause):
+				l.logger.Warn("verbs cannot take a dial", "listener", l.name, "reason", err)
+			}
+		case e.Kind == rdma.ConnectRequest:
+			if r := l.screen(e); r != nil {
+				offer(r)
+			}
+		case e.Kind == rdma.DeviceRemoved:
+			l.logger.Error("verbs has stopped listening", "listener", l.name, "reason", eventFailure(e))
+			return
+		}
+	}
+}
+
+// screen returns a dial's request, or refuses it.
+func (l *listener) screen(e rdma.Event) *dial {
+	hello, err := wire.DecodeHello(e.Data)
+	from := e.Dialler.Remote()
+	d := &dial{id: e.Dialler, terms: e.Terms, kind: l.kind, peer: names.Format(wire.Scheme, from)}
+	reason := link.Mismatch(hello, l.kind)
+	switch {
+	case err != nil:
+		reason = err.Error() // a dialler of another version reads ours from the refusal
+	case l.hostOnly && !isOwnAddress(from.Addr()):
+		reason = "it listens on loopback, and takes dials from its own host only"
+	case hello.Type == driver.RDM && hello.Name == "":
+		reason = "the dialler gave no name"
+	}
+	if reason != "" {
+		l.logger.Warn("verbs refused a dial", "listener", l.name, "peer", d.peer, "reason", reason)
+		d.Refuse(reason)
+		return nil
+	}
+	if hello.Local = l.name; l.kind == driver.MSG {
+		hello.Name = d.peer
+	} else if named, err := names.Parse(wire.Scheme, hello.Name); err == nil {
+		hello.Verified, d.peer = named.Addr() == from.Addr(), hello.Name
+	}
+	d.hello = hello
+	return d
+}
+
+// dial is a link.Request.
+type dial struct {
+	id    *rdma.ID
+	terms rdma.Terms
+	kind  driver.EndpointType
+	peer  string
+	hello link.Hello
+}
+
+func (d *dial) Peer() string      { return d.peer }
+func (d *dial) Data() []byte      { return d.hello.Data }
+func (d *dial) Hello() link.Hello { return d.hello }
+
+func (d *dial) Reject(data []byte) error { return d.reject(link.Hello{Type: d.kind, Data: data}) }
+
+func (d *dial) Refuse(reason string) { _ = d.reject(link.Hello{Type: d.kind, Reason: reason}) }
+
+func (d *dial) reject(h link.Hello) error {
+	defer d.id.Close()
+	answer, err := wire.EncodeHello(h, wire.AnswerRoom)
+	if err == nil {
+		_ = d.id.Reject(answer) // it fails if the dialler has left, which comes to the same
+	}
+	return err
+}
+
+var errDiallerLeft = errors.New("the dialler has given up")
+
+func (d *dial) Accept(to link.Transport, h link.Hello) (link.Link, error) {
+	t, ours := to.(*transport)
+	if device := d.id.Device(); !ours || device != t.home.device {
+		d.Refuse("it was accepted on the wrong device")
+		return nil, fault.Invalid("the request came to RDMA device %s; accept it in a domain of that device", device)
+	}
+	answer, err := wire.EncodeHello(h, wire.AnswerRoom)
+	if err == nil {
+		err = t.enter()
+	}
+	if err != nil {
+		d.id.Close()
+		return nil, err
+	}
+	defer t.leave()
+	c, err := t.newConn(d.id, false)
+	if err != nil {
+		return nil, err
+	}
+	terms := rdma.Terms{Data: answer, ReadsIn: min(t.readsIn, d.terms.ReadsIn), ReadsOut: min(t.readsOut, d.terms.ReadsOut)}
+	if err := d.id.Accept(terms); err != nil {
+		c.Close()
+		return nil, fault.New(fault.ErrUnreachable, "%w (rdma_accept: %w)", errDiallerLeft, err)
+	}
+	c.establish()
+	return c, nil
+}

@@ -1,0 +1,95 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"context"
+
+	"github.com/go-ofi/gofabric/internal/connreq"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
+)
+
+func init() {
+	driver.Register(driver.Registration{Name: wire.Scheme, Provider: provider{}, Settings: allSettings})
+}
+
+type provider struct{}
+
+func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, error) {
+	if h.Type == driver.DGRAM {
+		return nil, fault.New(fault.ErrUnsupported, "it has RDM and MSG endpoints; for DGRAM use udp")
+	}
+	source, err := names.Source(ctx, wire.Scheme, h.Source)
+	if err != nil {
+		return nil, err
+	}
+	homes, err := findHomes()
+	if err == nil {
+		homes, err = choose(ctx, homes, h, source.Addr())
+	}
+	if err != nil {
+		return nil, err
+	}
+	limits := engine.Limits
+	limits.MaxPrivateData = wire.MaxPrivateData
+	var infos []driver.Info
+	for _, at := range homes {
+		local := at.substitute(source)
+		if source.Addr().IsLoopback() {
+			local = source // so that its listener keeps to this host
+		}
+		infos = append(infos, driver.Info{
+			Provider: wire.Scheme, Fabric: at.address.Masked().String(), Domain: at.device, Source: names.Format(wire.Scheme, local),
+			Type: h.Type, Caps: engine.Caps | driver.CapRemoteComm, Limits: limits,
+		})
+	}
+	return infos, nil
+}
+
+// homeOf finds again the address that info describes.
+func homeOf(info driver.Info) (home, error) {
+	homes, err := findHomes()
+	if err != nil {
+		return home{}, err
+	}
+	source, _ := names.Parse(wire.Scheme, info.Source)
+	var found *home
+	for _, at := range homes {
+		if at.device == info.Domain && at.address.Masked().String() == info.Fabric && (found == nil || at.address.Addr() == source.Addr()) {
+			found = &at
+		}
+	}
+	if found == nil {
+		return home{}, fault.Invalid("RDMA device %q has no active address in %q; call GetInfo again", info.Domain, info.Fabric)
+	}
+	return *found, nil
+}
+
+func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	at, err := homeOf(info)
+	if err != nil {
+		return nil, err
+	}
+	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) { return openTransport(at, host) })
+}
+
+func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {
+	at, err := homeOf(info)
+	if err != nil {
+		return nil, err
+	}
+	return listen(at, driver.MSG, a, func(r link.Request) { offer(r) })
+}
+
+func (provider) RawName(_ driver.Info, name string) ([]byte, error) {
+	return names.Raw(wire.Scheme, name)
+}
+
+func (provider) ParseName(_ driver.Info, raw []byte) (string, error) {
+	return names.FromRaw(wire.Scheme, raw)
+}

@@ -1,0 +1,81 @@
+//go:build verbs && cgo && linux
+
+package verbs
+
+import (
+	"cmp"
+
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
+)
+
+// What a link would like, if the device allows.
+const (
+	wantedWindow      = 32
+	wantedSendDepth   = 63
+	wantedSharedDepth = 2048
+	wantedReads       = 16
+	// leastDepth keeps packets that only return credits from causing as many again.
+	leastDepth = 8
+)
+
+const (
+	// maxPayload is the longest frame, and the longest single transfer.
+	maxPayload = 1 << 20
+	// leastLoan is the size from which a round trip costs less than two copies.
+	leastLoan = 32 << 10
+	// maxLoans is part of the protocol: a peer with more outstanding is cut off.
+	maxLoans = 8
+)
+
+// tuning is what the settings and the device's limits come to.
+type tuning struct {
+	window      int // packets that a peer may send before it needs credits
+	sendDepth   int // requests on a send queue, which has one more place for draining it
+	sharedDepth int // 0 gives each link its own receive buffers
+	readsIn     int
+	readsOut    int
+	inline      int
+	retryDelay  int
+	lends       bool
+	// iWARP differs in three ways. A send that finds no buffer ends the connection, so buffers cannot
+	// be shared. A write completes before it arrives. The sink of a read must allow remote writes.
+	iWARP bool
+}
+
+func newTuning(d rdma.Device) (tuning, error) {
+	inline, inlineErr := inlineSetting.Int(256, 0, 1<<16)
+	retryDelay, delayErr := retryDelaySetting.Int(12, 0, 31)
+	shares, sharesErr := sharedSetting.Bool(true)
+	lends, lendsErr := lendSetting.Bool(true)
+	t := tuning{
+		window:    min(wantedWindow, d.MaxWork, d.MaxCompletions/4),
+		sendDepth: min(wantedSendDepth, d.MaxWork-1, d.MaxCompletions/4-1),
+		readsIn:   min(wantedReads, d.MaxReadsIn), readsOut: min(wantedReads, d.MaxReadsOut),
+		inline: inline, retryDelay: retryDelay, lends: lends, iWARP: d.IWARP,
+	}
+	if depth := min(wantedSharedDepth, d.MaxShared, d.MaxCompletions/2); shares && !d.IWARP && depth >= 2*slabBuffers {
+		t.sharedDepth = depth
+	}
+	return t, cmp.Or(inlineErr, delayErr, sharesErr, lendsErr)
+}
+
+// suffices is false for a device without reliable connections or RDMA reads.
+func (t tuning) suffices() bool {
+	return min(t.window, t.sendDepth) >= leastDepth && min(t.readsIn, t.readsOut) > 0
+}
+
+// completionsPerLink counts every request, since all complete when a link fails.
+func (t tuning) completionsPerLink() int {
+	if t.sharedDepth > 0 {
+		return t.sendDepth + 1
+	}
+	return t.sendDepth + 1 + t.window
+}
+
+// sinkAccess is what memory needs to be the destination of a read.
+func (t tuning) sinkAccess() rdma.Access {
+	if t.iWARP {
+		return rdma.LocalWrite | rdma.RemoteWrite
+	}
+	return rdma.LocalWrite
+}
