@@ -130,7 +130,7 @@ func (t *Table) Lookup(h Handle) (string, error) {
 	t.loop.Lock()
 	defer t.loop.Unlock()
 	r := h.record
-	if r == nil || r.table != t || r.state != expired {
+	if r == nil || r.table != t || r.state != expired || t.Closed() {
 		if err := t.check(r); err != nil {
 			return "", fault.Wrap(t.provider, "look up", "", err)
 		}

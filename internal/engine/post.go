@@ -47,7 +47,7 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 		return e.ended
 	case p.pending >= e.TxDepth:
 		return fault.ErrAgain
-	case p != e.only && len(p.conns) == 0 && p.connecting == nil && !to.Inserted():
+	case p != e.only && !to.Inserted() && p.connecting == nil && (p.conn == nil || p.conn.gotClosing):
 		return fault.New(fault.ErrUnreachable, "its connection has ended and it was never inserted; insert its name to dial it")
 	}
 	return nil

@@ -24,8 +24,8 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 	if err != nil {
 		return nil, link.Hello{}, err
 	}
-	m := meet(conn, own, max(a.Timeout, a.Patience))
-	deadline := start.Add(m.timeout)
+	m := meet(conn, own, a.Patience)
+	deadline := time.Now().Add(a.Patience)
 	if t.tls != nil {
 		m.conn = tlsClient(conn, t.tls, m.remote.Addr().WithZone("").String())
 		if own != nil { // it is a Go peer, and no program has to accept
