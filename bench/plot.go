@@ -45,8 +45,8 @@ func (r report) plot() string {
 `, plotWidth, c.top, c.String())
 }
 
-func (c *canvas) text(x, y float64, anchor, fill, text string) {
-	fmt.Fprintf(c, `<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, fill, html.EscapeString(text))
+func (c *canvas) text(x, y float64, anchor, text string) {
+	fmt.Fprintf(c, `<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, ink, html.EscapeString(text))
 }
 
 func (c *canvas) line(x1, y1, x2, y2 float64, stroke string, width float64) {
@@ -77,7 +77,7 @@ func (c *canvas) bars(t table) {
 	bottom := c.top + float64(len(drawn)*pitch)
 	for _, mark := range []float64{0, 0.5, 1} {
 		c.line(x(mark), c.top, x(mark), bottom, grid, 1)
-		c.text(x(mark), bottom+16, "middle", ink, fmt.Sprint(mark))
+		c.text(x(mark), bottom+16, "middle", fmt.Sprint(mark))
 	}
 	for i, o := range drawn {
 		r, _ := o.ratio()
@@ -85,12 +85,12 @@ func (c *canvas) bars(t table) {
 		if r.median > 1 {
 			stroke = lossInk
 		}
-		c.text(left-10, y+4, "end", ink, o.title)
+		c.text(left-10, y+4, "end", o.title)
 		c.line(left, y, x(r.median), y, stroke, 14)
 		if o.must > 0 {
 			c.line(x(o.must), y-10, x(o.must), y+10, ink, 2)
 		}
-		c.text(plotWidth-20, y+4, "end", ink, fmt.Sprintf("%.2f", r.median))
+		c.text(plotWidth-20, y+4, "end", fmt.Sprintf("%.2f", r.median))
 	}
 	c.top = bottom + 30
 }
@@ -110,11 +110,11 @@ func (c *canvas) curves(t table) {
 	y := func(decade float64) float64 { return c.top + (high-decade)/(high-low)*height }
 	for decade := low; decade <= high; decade++ {
 		c.line(left, y(decade), right, y(decade), grid, 1)
-		c.text(left-8, y(decade)+4, "end", ink, fmt.Sprint(math.Pow10(int(decade))))
+		c.text(left-8, y(decade)+4, "end", fmt.Sprint(math.Pow10(int(decade))))
 	}
 	for i := 0; i < len(t.outcomes); i += 2 {
 		_, label := sizeNames(t.outcomes[i].size)
-		c.text(x(t.outcomes[i].size), y(low)+18, "middle", ink, label)
+		c.text(x(t.outcomes[i].size), y(low)+18, "middle", label)
 	}
 	for i, first := range slices.Backward(t.outcomes[0].series) {
 		var points []string
@@ -127,7 +127,7 @@ func (c *canvas) curves(t table) {
 			stroke, legend := seriesInks[i%len(seriesInks)], c.top+20+18*float64(i)
 			fmt.Fprintf(c, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`+"\n", strings.Join(points, " "), stroke)
 			c.line(left+12, legend-4, left+36, legend-4, stroke, 3)
-			c.text(left+44, legend, "start", ink, first.name)
+			c.text(left+44, legend, "start", first.name)
 		}
 	}
 	c.top += height + 32

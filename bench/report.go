@@ -24,6 +24,9 @@ func (r report) summary() string {
 		}
 	}
 	met := len(names[metMust]) + len(names[metAim])
+	if met+len(names[missed])+len(names[partial]) == 0 {
+		return ""
+	}
 	text := fmt.Sprintf("\nRows that meet their Must: %d of %d.", met, met+len(names[missed]))
 	if len(names[missed]) > 0 {
 		text += " Missed: " + strings.Join(names[missed], ", ") + "."
