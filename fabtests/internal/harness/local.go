@@ -96,7 +96,7 @@ func (r *run) startServer() (*localServer, error) {
 		return nil, err
 	}
 	// The server is ended through its input, so that it closes cleanly.
-	cmd := exec.CommandContext(context.WithoutCancel(r.ctx), self, append([]string{"--" + localServerFlag}, os.Args[1:]...)...) //nolint:gosec // this very program
+	cmd := exec.CommandContext(context.WithoutCancel(r.ctx), self, append([]string{"--" + localServerFlag}, os.Args[1:]...)...)
 	cmd.Args[0], cmd.Stderr = os.Args[0], os.Stderr
 	input, inputErr := cmd.StdinPipe()
 	output, outputErr := cmd.StdoutPipe()
