@@ -64,6 +64,7 @@ func (c *commandLine) defineCommon() {
 	c.Text(&c.fabricName, "fabric", "f", "name", "fabric, as fi_info shows it")
 	c.Text(&c.domain, "domain", "d", "name", "interface, device or subnet")
 	c.Text(&c.source, "source", "s", "address", "this end's address")
+	c.Text(&c.sideHost, "side-address", "O", "address", "the server's address for the side socket")
 	c.Count(&c.ownPort, "own-port", "B", fmt.Sprintf("this end's port (default %d on the server)", c.peerPort), 0, maxPort)
 	c.Count(&c.peerPort, "port", "P", "the port that the client dials", 1, maxPort)
 	endpointUsage := "endpoint type: rdm, msg or dgram"
@@ -113,7 +114,6 @@ func (c *commandLine) defineFabtests() {
 	c.BoolVarP(&c.machine, "machine", "m", false, "print YAML")
 	c.defineSide("side-sync", "b", "exchange names and syncs over a side socket", true)
 	c.defineSide("side-names", "E", "exchange only names over a side socket", false)
-	c.Text(&c.sideHost, "side-address", "O", "address", "the side socket's address (default: the host, or -s)")
 	c.Choice(&c.addressFormat, "address-format", "F", "fi_sockaddr, fi_sockaddr_in, fi_sockaddr_in6 or fi_addr_str",
 		"fi_sockaddr", "fi_sockaddr_in", "fi_sockaddr_in6", "fi_addr_str", "fi_sockaddr_ib")
 	c.Count(&c.expectError, "expect-error", "", "exit with 0 only if the status would have been this", 0, math.MaxInt32)
