@@ -14,6 +14,9 @@ import (
 // ErrHelp says that Parse printed the usage, as it was asked to.
 var ErrHelp = pflag.ErrHelp
 
+// boolValues is what pflag shows after every switch, where it is only noise.
+const boolValues = "[=true|false]"
+
 // Flags is a program's command line.
 type Flags struct {
 	*pflag.FlagSet
@@ -33,7 +36,7 @@ func (f Flags) Parse(args []string, out io.Writer) error {
 	err := f.FlagSet.Parse(args)
 	switch {
 	case errors.Is(err, ErrHelp):
-		_, _ = fmt.Fprintf(out, "%s\n\n%s", f.synopsis, f.FlagUsagesWrapped(110))
+		_, _ = fmt.Fprintf(out, "%s\n\n%s", f.synopsis, strings.ReplaceAll(f.FlagUsages(), boolValues, strings.Repeat(" ", len(boolValues))))
 	case err != nil:
 		err = Fail(StatusUsage, "%w\nRun %s -h for the flags.", err, f.Name())
 	}

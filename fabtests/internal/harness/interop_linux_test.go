@@ -25,7 +25,7 @@ func pairWithC(t *testing.T, path, line, rows string, env ...string) {
 	succeed(t, server, client)
 	client.prints(rows)
 
-	server = command(t, path, args+" -s 127.0.0.1", env...).start()
+	server = command(t, path, args, env...).start()
 	client = ours(t, blocking(line+" 127.0.0.1")).start()
 	succeed(t, client, server)
 	client.prints(rows)
@@ -50,7 +50,7 @@ func TestWithCPingPong(t *testing.T) {
 		testenv.Missing(t, "it needs libfabric's fi_pingpong on PATH, and C_PEERS to name a prefix with libfabric 2.6")
 	}
 	library := "LD_LIBRARY_PATH=" + filepath.Join(prefix, "lib")
-	eachIsolated(t, []string{"-e msg", "-e rdm", "-e rdm -m tagged", "-e msg -m tagged", "-e dgram"}, func(t *testing.T, args string) {
+	eachIsolated(t, []string{"-e msg", "-e rdm", "-e rdm -m tagged", "-e dgram"}, func(t *testing.T, args string) {
 		rows := defaultRows
 		if args == "-e dgram" {
 			rows = "64 256 1k"
@@ -69,9 +69,9 @@ func twinRuns() []string {
 			}
 		}
 	}
-	// On a connected endpoint, C needs -O beside -b or -E.
+	// On a connected endpoint, C needs -O beside -b or -E, and its -o tagged does not work on tcp.
 	const connected = ",-v,-O 127.0.0.1 -E,-O 127.0.0.1 -b -v"
-	add(connected, "fi_msg_pingpong", "fi_msg_pingpong -o tagged", "fi_msg_bw", "fi_msg_bw -o tagged")
+	add(connected, "fi_msg_pingpong", "fi_msg_bw")
 	add(",-v,-U,-E,-b -v", "fi_rdm_pingpong", "fi_rdm_tagged_pingpong", "fi_rdm_bw", "fi_rdm_tagged_bw")
 	add("-r -v,-r -b,-t counter", "fi_rdm_pingpong", "fi_rdm_tagged_pingpong")
 	add("-t counter -v,--use-fi-more,-w 0 -v", "fi_rdm_tagged_bw")
@@ -95,6 +95,8 @@ func TestWithCFabtests(t *testing.T) {
 		switch {
 		case name == DgramPingPong.name:
 			sizes, rows = "", "64 256 1k"
+		case strings.HasSuffix(name, "_bw") && !strings.Contains(name, "rma") && strings.Contains(line, " -b"):
+			sizes, rows = " -W 4 -S 307200", "300k" // C's server keeps a receive that is too small for the next size
 		case strings.HasSuffix(line, "all"): // for which C lays its memory out in another way
 			sizes, rows = " -w 0", allRows
 		}

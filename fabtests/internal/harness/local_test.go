@@ -14,7 +14,7 @@ import (
 
 // someSizes lie on both sides of the limits for an inject and for a fragment.
 const (
-	someSizes = " -S l:1,4k,300k"
+	someSizes = " -S l:1,4096,307200" // in digits, for the C programs
 	someRows  = "1 4k 300k"
 )
 

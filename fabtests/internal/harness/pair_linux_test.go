@@ -116,7 +116,7 @@ func TestLongReadsAreNoTimeout(t *testing.T) {
 		client.await(terminal, `(?s)(64: \d+% of 100b iterations, \d+ s left.*){5}`)
 		client.signal(unix.SIGINT)
 		client.exits(130)
-		server.exits(107)
+		server.exits(107).says("peer")
 	})
 }
 

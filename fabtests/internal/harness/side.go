@@ -3,10 +3,8 @@ package harness
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net"
-	"time"
 
 	"github.com/go-ofi/gofabric/fabtests/internal/cli"
 )
@@ -20,11 +18,11 @@ const (
 // side is the plain TCP connection beside the fabric. The C programs cannot handle a short read, so each
 // record is one write.
 type side struct {
-	conn   net.Conn
-	client bool
-	watch  *watch
-	// goneStatus is the exit status if the peer closes it.
-	goneStatus int
+	conn     net.Conn
+	received io.Reader
+	client   bool
+	watch    *watch
+	gone     int // the exit status if the peer closes it
 }
 
 func (r *run) sideNetwork() string {
@@ -73,36 +71,37 @@ func (r *run) dialSide() error {
 	})
 }
 
+// adoptSide reads conn in the background, so that the peer's death is noticed during a wait on the fabric too.
 func (r *run) adoptSide(conn net.Conn) {
-	r.side = &side{conn: conn, client: r.client(), watch: &r.watch, goneStatus: cli.StatusPeerGone}
+	received, pipe := io.Pipe()
+	r.side = &side{conn: conn, received: received, client: r.client(), watch: &r.watch, gone: cli.StatusPeerGone}
 	if r.pattern == utility {
-		r.side.goneStatus = cli.StatusAborted
+		r.side.gone = cli.StatusAborted
 	}
-	context.AfterFunc(r.ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
+	go func() {
+		_, err := io.Copy(pipe, conn)
+		err = r.side.closed(cmp.Or(err, io.EOF))
+		r.watch.lose(err)
+		_ = pipe.CloseWithError(err)
+	}()
+	context.AfterFunc(r.ctx, func() { _ = pipe.CloseWithError(context.Canceled) })
 	r.watch.expect(0)
 	r.debugf("side socket from %v to %v", conn.LocalAddr(), conn.RemoteAddr())
 }
 
+func (s *side) closed(cause error) error { return cli.Fail(s.gone, "%w: %w", errSideClosed, cause) }
+
 func (s *side) Read(b []byte) (int, error) {
-	n, err := s.conn.Read(b)
-	return n, s.outcome(err)
+	defer s.watch.alive()
+	return s.received.Read(b)
 }
 
+// write does not block: the ends take turns, and a record is far smaller than a socket's buffer.
 func (s *side) write(b []byte) error {
-	_, err := s.conn.Write(b)
-	return s.outcome(err)
-}
-
-func (s *side) outcome(err error) error {
-	var timeout net.Error
-	switch {
-	case err == nil:
-		s.watch.alive()
-		return nil
-	case errors.As(err, &timeout) && timeout.Timeout():
-		return context.Canceled // only the end of the run sets a deadline
+	if _, err := s.conn.Write(b); err != nil {
+		return s.closed(err)
 	}
-	return cli.Fail(s.goneStatus, "%w: %w", errSideClosed, err)
+	return nil
 }
 
 func (s *side) read(size int) ([]byte, error) {

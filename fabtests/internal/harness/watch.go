@@ -18,6 +18,8 @@ import (
 const (
 	minWatchPeriod = 25 * time.Millisecond
 	maxWatchPeriod = 200 * time.Millisecond
+	// lossGrace is how long a run may stand still after its peer has gone, which one that is done may do first.
+	lossGrace = 400 * time.Millisecond
 )
 
 // watch ends the waits of a run that has stopped moving. It asks for a sign of life a few times a second,
@@ -31,6 +33,7 @@ type watch struct {
 	events []*eq.Queue
 	served *cq.Counter // the peer's reads, which are signs of life too
 	reads  uint64
+	lost   error
 }
 
 // alive answers the watch, and reports whether it was asking.
@@ -53,12 +56,18 @@ func (w *watch) follow(events *eq.Queue, served *cq.Counter) {
 	w.events, w.served = append(w.events, events), served
 }
 
+// lose says that the peer has gone.
+func (w *watch) lose(cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lost = cause
+}
+
 // run calls giveUp when the peer is lost or silent, and returns when ctx ends.
 func (w *watch) run(ctx context.Context, giveUp func(error)) {
 	period := min(max(cmp.Or(w.timeout/8, maxWatchPeriod), minWatchPeriod), maxWatchPeriod)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	var lost error
 	// Ticks are counted, not timed, so that a process that was suspended does not blame its peer.
 	for silence := time.Duration(0); ; {
 		select {
@@ -70,17 +79,13 @@ func (w *watch) run(ctx context.Context, giveUp func(error)) {
 			silence = 0
 			continue
 		}
-		if lost != nil { // a period later, since a peer that is done may close first
-			giveUp(lost)
-			continue
-		}
 		silence += period
-		limit, served, news := w.look()
-		if lost = news; served {
+		switch limit, served, lost := w.look(); {
+		case served:
 			silence = 0
-		}
-		// The library has the same timeout, and knows more about the cause: let it speak first.
-		if limit > 0 && silence >= limit+2*period {
+		case lost != nil && silence >= lossGrace:
+			giveUp(lost)
+		case limit > 0 && silence >= limit+2*period: // the library has the same timeout, and knows more about the cause
 			giveUp(cli.Fail(cli.StatusNoData, "%w for %v (--timeout)", errSilent, w.timeout))
 		}
 	}
@@ -98,9 +103,9 @@ func (w *watch) look() (limit time.Duration, served bool, lost error) {
 	for _, events := range w.events {
 		for event, ok := events.Poll(); ok; event, ok = events.Poll() {
 			if event.Kind == eq.PeerLost || event.Kind == eq.Shutdown {
-				lost = fmt.Errorf("lost the peer %s: %w", event.Peer, cmp.Or(event.Err, io.EOF))
+				w.lost = fmt.Errorf("lost the peer: %w", cmp.Or(event.Err, io.EOF))
 			}
 		}
 	}
-	return w.limit, served, lost
+	return w.limit, served, w.lost
 }
