@@ -1,0 +1,226 @@
+//go:build linux
+
+package shm
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/testenv"
+)
+
+const (
+	childVariable = "GOFABRIC_SHM_TEST_CHILD"
+	echoLen       = 3<<20 + 17
+	otherUser     = 54321
+)
+
+// childSpec describes a process that echoes messages, and has two regions.
+type childSpec struct {
+	Source     string
+	Namespaces uintptr
+	Mount      string // a folder to cover with a tmpfs of one page
+	DenyCMA    uint32 // what seccomp does about it
+	UID        int
+	env        []string
+}
+
+// childReport is the line that a child prints when it is ready.
+type childReport struct {
+	Name             string
+	Alloced, Heap    fabric.Remote
+	Lacking, Failure string
+}
+
+// Messages that a child obeys before it echoes them.
+const (
+	orderDenyCMA     = "deny cma"
+	orderCloseRegion = "close region"
+)
+
+func runChild(text string) int {
+	var spec childSpec
+	out := json.NewEncoder(os.Stdout)
+	err := json.Unmarshal([]byte(text), &spec)
+	if err == nil {
+		err = spec.confine()
+	}
+	if err != nil {
+		_ = out.Encode(childReport{Lacking: err.Error()})
+		return 1
+	}
+	if err := spec.echo(out); err != nil && !errors.Is(err, context.Canceled) {
+		_ = out.Encode(childReport{Failure: err.Error()})
+		return 1
+	}
+	return 0
+}
+
+func (s childSpec) confine() error {
+	if s.Mount != "" {
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return err
+		}
+		if err := unix.Mount("tmpfs", s.Mount, "tmpfs", 0, "size=4k"); err != nil {
+			return err
+		}
+	}
+	if s.UID != 0 {
+		if err := syscall.Setuid(s.UID); err != nil {
+			return err
+		}
+	}
+	if s.DenyCMA != 0 {
+		return denyCMA(s.DenyCMA)
+	}
+	return nil
+}
+
+// denyCMA installs the filter that a container's runtime would.
+func denyCMA(action uint32) error {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_READV, Jt: 2},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_WRITEV, Jt: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		{Code: unix.BPF_RET, K: action},
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (s childSpec) echo(out *json.Encoder) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() { _, _ = io.Copy(io.Discard, os.Stdin); cancel() }()
+	ep, err := fabric.Open(ctx, fabric.Hints{Provider: providerName, Source: s.Source})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ep.Close() }()
+	access := fabric.RegionAttr{RemoteRead: true, RemoteWrite: true}
+	alloced, allocErr := ep.Domain().Alloc(echoLen, access)
+	heap, heapErr := ep.Domain().Register(make([]byte, echoLen), access)
+	if err := errors.Join(allocErr, heapErr, out.Encode(childReport{Name: ep.Name(), Alloced: alloced.Remote(), Heap: heap.Remote()})); err != nil {
+		return err
+	}
+	for buf := make([]byte, echoLen); ; {
+		entry, err := ep.Recv(ctx, buf, av.Any)
+		if string(entry.Buf) == orderDenyCMA {
+			err = denyCMA(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
+		} else if string(entry.Buf) == orderCloseRegion {
+			err = alloced.Close()
+		}
+		if err == nil {
+			err = ep.Send(ctx, entry.Buf, entry.Source)
+		}
+		if err != nil && !errors.Is(err, fabric.ErrUnreachable) {
+			return err
+		}
+	}
+}
+
+type child struct {
+	childReport
+	cmd *exec.Cmd
+}
+
+func startChild(t *testing.T, spec childSpec) *child {
+	t.Helper()
+	text, err := json.Marshal(spec)
+	check(t, err)
+	self, err := os.Executable()
+	check(t, err)
+	c := &child{cmd: exec.CommandContext(context.WithoutCancel(t.Context()), self)}
+	c.cmd.Env = append(append(os.Environ(), spec.env...), childVariable+"="+string(text))
+	c.cmd.Stderr = os.Stderr
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: spec.Namespaces}
+	if spec.Namespaces != 0 && os.Geteuid() != 0 {
+		c.cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
+		c.cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		c.cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	_, err = c.cmd.StdinPipe()
+	check(t, err)
+	stdout, err := c.cmd.StdoutPipe()
+	check(t, err)
+	if err := c.cmd.Start(); err != nil {
+		testenv.Missing(t, "a process in namespaces %#x: %v", spec.Namespaces, err)
+	}
+	t.Cleanup(c.kill)
+	line, err := bufio.NewReader(stdout).ReadBytes('\n')
+	check(t, err)
+	check(t, json.Unmarshal(line, &c.childReport))
+	if c.Lacking != "" {
+		testenv.Missing(t, "the right to confine a process as %s: %s", text, c.Lacking)
+	} else if c.Failure != "" {
+		t.Fatal(c.Failure)
+	}
+	return c
+}
+
+func (c *child) kill() { _, _ = c.cmd.Process.Kill(), c.cmd.Wait() }
+
+func (c *child) stop(t *testing.T) {
+	t.Helper()
+	check(t, c.cmd.Process.Signal(unix.SIGSTOP))
+	check(t, unix.Waitid(unix.P_PID, c.cmd.Process.Pid, nil, unix.WSTOPPED, nil))
+}
+
+func echo(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, message, buf []byte) error {
+	if err := ep.Send(ctx, message, peer); err != nil {
+		return err
+	}
+	entry, err := ep.Recv(ctx, buf, peer)
+	if err == nil && !bytes.Equal(entry.Buf, message) {
+		err = fmt.Errorf("a message of %d bytes came back changed", len(message))
+	}
+	return err
+}
+
+func writeAndRead(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, r fabric.Remote, data, buf []byte) error {
+	if _, err := ep.Do(ctx, &fabric.Op{Kind: fabric.OpWrite, Peer: peer, Remote: r, Buf: data}); err != nil {
+		return err
+	}
+	_, err := ep.Do(ctx, &fabric.Op{Kind: fabric.OpRead, Peer: peer, Remote: r, Buf: buf[:len(data)]})
+	if err == nil && !bytes.Equal(buf[:len(data)], data) {
+		err = fmt.Errorf("%d bytes were written, and others read back", len(data))
+	}
+	return err
+}
+
+// exercise takes every path to the child, on both sides of every threshold.
+func (c *child) exercise(t *testing.T, ep *fabric.Endpoint) av.Addr {
+	t.Helper()
+	ctx, peer, buf := bounded(t), insert(t, ep, c.Name), make([]byte, echoLen)
+	for _, n := range []int{0, 1, gatherPayload + 1, chunkLen, chunkLen + 1, minLoan - 1, minLoan, maxPayload + 1, echoLen} {
+		data := noise(n)
+		check(t, echo(ctx, ep, peer, data, buf))
+		check(t, writeAndRead(ctx, ep, peer, c.Alloced, data, buf))
+		check(t, writeAndRead(ctx, ep, peer, c.Heap, data, buf))
+	}
+	return peer
+}

@@ -1,0 +1,115 @@
+//go:build linux
+
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
+
+func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
+	a, err := parsePeer(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return a.String(), nil
+}
+
+func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
+	m, err := t.connect(ctx, a)
+	if err != nil {
+		return nil, link.Hello{}, err
+	}
+	defer func() { _ = m.Close() }()
+	patience := a.Timeout
+	if a.Hello.Type == driver.MSG {
+		patience = max(patience, a.Patience)
+		if a.Hello.Conn == 0 {
+			a.Hello.Conn = rand.Uint64()
+		}
+	}
+	_ = m.SetDeadline(time.Now().Add(patience))
+	defer context.AfterFunc(ctx, func() { _ = m.SetDeadline(time.Unix(1, 0)) })()
+
+	c, err := t.newConn(m)
+	if err != nil {
+		return nil, link.Hello{}, err
+	}
+	answer, err := c.dial(m, a.Hello)
+	if err != nil {
+		c.release()
+		return nil, answer, dialError(ctx, err, patience)
+	}
+	answer.Verified = c.trusted
+	if a.Hello.Type == driver.MSG {
+		answer.Name, answer.Local = a.Name, diallerName(a.Hello)
+	}
+	return c, answer, nil
+}
+
+func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, error) {
+	to, err := parseCanonical(a.Name)
+	if err == nil && a.Source != "" {
+		_, err = parseSource(ctx, a.Source)
+	}
+	if err != nil {
+		return meeting{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
+	defer cancel()
+	socket, err := t.config.place.connect(ctx, to)
+	if err != nil {
+		return meeting{}, err
+	}
+	return meet(socket)
+}
+
+func (c *conn) dial(m meeting, h link.Hello) (link.Hello, error) {
+	fd, segment, err := shared.Create("gofabric-rings", segmentLen)
+	if err != nil {
+		return link.Hello{}, err
+	}
+	c.segment = segment
+	err = c.greet(m, verbDial, h, fd)
+	closeFD(fd)
+	if err != nil {
+		return link.Hello{}, err
+	}
+	g, fds, err := m.hear()
+	defer fds.close()
+	switch {
+	case err != nil:
+		return link.Hello{}, err
+	case g.verb == verbReject:
+		return g.hello, link.Refusal(g.hello)
+	case g.verb != verbAccept || len(fds) != eventAt+1:
+		return link.Hello{}, link.Violation("its answer to the handshake is malformed")
+	}
+	return g.hello, c.join(0, g, fds)
+}
+
+func dialError(ctx context.Context, err error, patience time.Duration) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fault.New(fault.ErrUnreachable, "it listens, but has not answered in %v; its process may be stopped, or not accepting", patience)
+	case errors.Is(err, io.EOF), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
+		return fault.New(fault.ErrUnreachable, "it hung up during the handshake")
+	case errors.Is(err, unix.ETOOMANYREFS):
+		return fmt.Errorf("too many descriptors are on their way to peers (see ulimit -n): %w", err)
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package shm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
+	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
+
+// The places of the descriptors that come with a greeting.
+const (
+	bellAt = iota
+	eventAt
+	segmentAt
+)
+
+// meeting is a socket during its handshake, which Go's poller waits on.
+type meeting struct {
+	*net.UnixConn
+	raw  syscall.RawConn
+	peer *unix.Ucred
+}
+
+// meet closes conn if it fails.
+func meet(conn *net.UnixConn) (m meeting, err error) {
+	m.UnixConn = conn
+	if m.raw, err = conn.SyscallConn(); err == nil {
+		err = m.control(func(fd int) (err error) {
+			m.peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+			return err
+		})
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	return m, err
+}
+
+func (m meeting) control(use func(fd int) error) (err error) {
+	closed := m.raw.Control(func(fd uintptr) { err = use(int(fd)) })
+	return cmp.Or(closed, err)
+}
+
+// say does not wait, since a new socket has room for one packet.
+func (m meeting) say(g greeting, fds ...int) error {
+	return m.control(func(fd int) error { return sendPacket(fd, g.encode(), fds...) })
+}
+
+// hear returns descriptors only without an error.
+func (m meeting) hear() (g greeting, fds descriptors, err error) {
+	buf := make([]byte, maxGreetingLen)
+	var packet []byte
+	waitErr := m.raw.Read(func(fd uintptr) bool {
+		packet, fds, err = receivePacket(int(fd), buf)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(waitErr, err); err == nil {
+		g, err = parseGreeting(packet)
+	}
+	if err != nil {
+		fds.close()
+		return greeting{}, nil, err
+	}
+	return g, fds, nil
+}
+
+// newConn prepares this side of a link, with all that could fail for want of descriptors.
+func (t *transport) newConn(m meeting) (_ *conn, err error) {
+	c := &conn{t: t, socket: -1, event: -1, peerEvent: -1, pid: int(m.peer.Pid), trusted: ownUser(m.peer.Uid)}
+	// The copy outlives the meeting, and Go's poller does not watch it.
+	err = m.control(func(fd int) (err error) {
+		c.socket, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	})
+	if err == nil {
+		c.event, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	}
+	if err != nil {
+		c.release()
+		return nil, fmt.Errorf("opening a descriptor (see ulimit -n): %w", err)
+	}
+	if c.trusted && !t.config.disableCMA {
+		if c.gate, err = cma.OpenGate(); err != nil {
+			t.logger.Info("shm: long messages go through the ring", "reason", err)
+		}
+	}
+	return c, nil
+}
+
+// greet sends this side's half of the handshake.
+func (c *conn) greet(m meeting, v verb, h link.Hello, segment ...int) error {
+	return c.t.withBell(func(bell int) error {
+		return m.say(greeting{verb: v, pass: c.gate.Pass(), hello: h}, append([]int{bell, c.event}, segment...)...)
+	})
+}
+
+// join takes in the peer's half, once the segment is mapped.
+func (c *conn) join(ownSide int, g greeting, fds descriptors) (err error) {
+	if c.peerBell, err = mapFromPeer(fds[bellAt], bellLen); err != nil {
+		return err
+	}
+	// Whoever shares an eventfd can make a write to it block, so a stranger is woken through the socket.
+	if c.trusted {
+		c.peerEvent = fds.take(eventAt)
+		var stat unix.Stat_t
+		if unix.Fstat(c.peerEvent, &stat) != nil || stat.Size != 0 || stat.Mode&unix.S_IFMT&^unix.S_IFREG != 0 {
+			return link.Violation("it sent something else for an eventfd")
+		}
+	}
+	c.own, c.peer = sideOf(c.segment, ownSide), sideOf(c.segment, 1-ownSide)
+	c.tx, c.rx = ring.NewWriter(c.own.out), ring.NewReader(c.peer.out)
+	if c.gate != nil {
+		if c.memory, err = cma.Attach(c.pid, g.pass); err != nil {
+			c.t.logger.Info("shm: long messages from this peer come through the ring", "pid", c.pid, "reason", err)
+		} else {
+			c.own.borrows.Store(1)
+		}
+	}
+	return nil
+}
+
+func mapFromPeer(fd, size int) ([]byte, error) {
+	mem, err := shared.Map(fd, size)
+	if errors.Is(err, shared.ErrUnsafe) || errors.Is(err, os.ErrPermission) {
+		return nil, link.Violation("%w", err)
+	}
+	return mem, err
+}
+
+// diallerName names the end of a MSG connection that listens nowhere.
+func diallerName(h link.Hello) string {
+	return address{word: fmt.Sprintf("dialler-%016x", h.Conn)}.String()
+}

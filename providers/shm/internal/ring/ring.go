@@ -1,0 +1,50 @@
+// Package ring is a queue of records from one writer to one reader, in memory that both map. Neither
+// side trusts what it reads there.
+//
+// A record starts at a multiple of Align, with a mark of eight bytes that the writer stores last:
+//
+//	bits 0-31 the stamp of its position, 32-55 the length of its body, 56-63 its kind
+//
+// The reader polls the mark itself, so a short record costs it no cache line but its own. A record never
+// wraps: one of kind 0 fills the end of the ring.
+package ring
+
+import (
+	"errors"
+	"sync/atomic"
+)
+
+const (
+	// Size is the length of a ring.
+	Size = 256 << 10
+	// MaxBody is the length of the longest record's body.
+	MaxBody = Size / 4
+	// Align is two cache lines, which processors fetch together.
+	Align = 128
+
+	markLen = 8
+	// releaseStep is how much the reader takes before it tells the writer. An emptied ring has room for
+	// the longest record and its filler even so.
+	releaseStep = Size / 8
+)
+
+// Kind is the user's label on a record, from 1.
+type Kind uint8
+
+const filler Kind = 0
+
+// ErrCorrupt reports contents that the other side of this package never writes.
+var ErrCorrupt = errors.New("the shared ring is corrupt")
+
+// Memory is the parts of a ring. All start as zeros.
+type Memory struct {
+	Data *[Size]byte
+	// Head counts the bytes written, and Tail those that may be written over.
+	Head, Tail *atomic.Uint64
+}
+
+// stamp is never zero, and differs between one lap and the next.
+func stamp(position uint64) uint32 { return uint32(position/Align) | 1<<31 }
+
+// span returns the room that a record takes.
+func span(body int) uint64 { return uint64(markLen+body+Align-1) &^ (Align - 1) }

@@ -1,0 +1,69 @@
+package ring
+
+import "github.com/go-ofi/gofabric/providers/shm/internal/shared"
+
+// Writer is the producing end of a ring.
+type Writer struct {
+	mem     Memory
+	head    uint64
+	limit   uint64 // head may go this far, by the last look at Tail
+	corrupt bool
+}
+
+// NewWriter returns the writer of an unused ring.
+func NewWriter(mem Memory) Writer { return Writer{mem: mem, limit: Size} }
+
+// Written returns the number of bytes that all records so far have taken.
+func (w *Writer) Written() uint64 { return w.head }
+
+// Corrupt reports whether the reader has claimed the impossible. Nothing fits from then on.
+func (w *Writer) Corrupt() bool { return w.corrupt }
+
+// Fits reports whether there is room for a body of n bytes, at most MaxBody, and so for any shorter one.
+func (w *Writer) Fits(n int) bool {
+	need := span(n)
+	if toEnd := Size - w.head%Size; need > toEnd {
+		need += toEnd
+	}
+	return w.head+need <= w.limit || w.head+need <= w.look()
+}
+
+// Drained reports whether the reader has released every record. Data may then be zeroed.
+func (w *Writer) Drained() bool { return w.look() == w.head+Size }
+
+func (w *Writer) look() uint64 {
+	tail := w.mem.Tail.Load()
+	if w.corrupt = w.corrupt || tail > w.head || tail+Size < w.limit; w.corrupt {
+		w.limit = 0
+	} else {
+		w.limit = tail + Size
+	}
+	return w.limit
+}
+
+// Reserve returns the body of the next record, to be filled and committed, or nil if it does not fit.
+func (w *Writer) Reserve(n int) []byte {
+	at := w.head % Size
+	if need := span(n); w.head+need > w.limit || at+need > Size {
+		if !w.Fits(n) {
+			return nil
+		}
+		if at+need > Size {
+			w.Commit(filler, int(Size-at-markLen))
+			at = 0
+		}
+	}
+	return w.mem.Data[at+markLen:][:n]
+}
+
+// Commit publishes the record whose n bytes were reserved.
+func (w *Writer) Commit(kind Kind, n int) {
+	at := w.head
+	w.head += span(n)
+	// The reader will look next where an old body may happen to hold the right stamp.
+	if next := shared.Word(w.mem.Data[:], int(w.head%Size)); uint32(next.Load()) == stamp(w.head) {
+		next.Store(0)
+	}
+	shared.Publish(shared.Word(w.mem.Data[:], int(at%Size)), uint64(stamp(at))|uint64(n)<<32|uint64(kind)<<56)
+	shared.Publish(w.mem.Head, w.head)
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package shm
+
+import (
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
+
+// recordsPerPoll gives the other links, and the caller, their turn.
+const recordsPerPoll = 64
+
+type receiver struct {
+	header link.Header
+	due    int // bytes of the placed frame that are still to come
+	borrower
+}
+
+// canReceive reports whether receive would do anything.
+func (c *conn) canReceive() bool {
+	if c.borrowing {
+		return c.window == nil || !c.lenderPushing()
+	}
+	return c.rx.Ready()
+}
+
+func (c *conn) receive() (worked bool) {
+	if c.borrowing {
+		return c.borrow()
+	}
+	for range recordsPerPoll {
+		kind, body, err := c.rx.Next()
+		if kind == 0 {
+			if err != nil {
+				c.fail(link.Violation("%w", err))
+			}
+			break
+		}
+		shared.Acquired()
+		worked = true
+		if kind == recordFrames && c.due == 0 {
+			err = c.deliver(body)
+		} else {
+			err = c.takeRecord(kind, body)
+		}
+		if c.rx.Due() {
+			c.releaseRecords()
+		}
+		if err != nil {
+			c.fail(err)
+		}
+		if err != nil || c.ended || kind == recordLoan {
+			break
+		}
+	}
+	return worked
+}
+
+func (c *conn) releaseRecords() {
+	if c.rx.Release() {
+		c.published(ring.Room)
+	}
+}
+
+var errRecord = link.Violation("a record in the shared ring is malformed")
+
+func (c *conn) deliver(body []byte) error {
+	h := &c.header
+	for {
+		n, err := h.Decode(body)
+		if err != nil {
+			return err
+		}
+		if n == 0 || h.Len > len(body)-n {
+			return errRecord
+		}
+		next := n + padded(h.Len)
+		if !c.sink.Deliver(h, body[n:n+h.Len]) {
+			c.ended = true
+			return nil
+		}
+		if next >= len(body) {
+			return nil
+		}
+		body = body[next:]
+	}
+}
+
+func (c *conn) takeRecord(kind ring.Kind, body []byte) error {
+	switch {
+	case kind == recordChunk && len(body) <= c.due:
+		c.fill(body)
+		return nil
+	case c.due > 0:
+		return errRecord
+	case kind == recordAsk && len(body) == regionIDLen:
+		c.shareRegion(parseRegionID(body))
+		return nil
+	case kind != recordStart && kind != recordLoan:
+		return errRecord
+	}
+	h := &c.header
+	n, err := h.Decode(body)
+	if err != nil {
+		return err
+	}
+	body = body[n:]
+	if n == 0 || h.Len == 0 || h.Len > maxPayload || kind == recordStart && len(body) > h.Len || kind == recordLoan && len(body) != 8 {
+		return errRecord
+	}
+	c.due = h.Len
+	switch {
+	case !c.sink.Place(h):
+		c.ended = true
+	case kind == recordStart:
+		c.fill(body)
+	default:
+		c.startBorrowing(le.Uint64(body))
+	}
+	return nil
+}
+
+func (c *conn) fill(chunk []byte) {
+	c.due -= len(chunk)
+	for len(chunk) > 0 {
+		n := copy(c.sink.Window(), chunk)
+		c.sink.Placed(n)
+		chunk = chunk[n:]
+	}
+}

@@ -1,0 +1,215 @@
+//go:build linux
+
+package shm
+
+import (
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
+
+const (
+	// Frames of up to gatherPayload are packed privately, into a record of up to gatherLen. Written one by one,
+	// each would wait for its own cache lines.
+	gatherPayload = 512
+	gatherLen     = 4096 - 8
+	// chunkLen lets the peer copy out one part of a long payload while the next is copied in.
+	chunkLen = link.SmallPayload
+
+	// A ring is swollen once residentLen bytes have gone through it. It gives its pages back after shrinkTicks
+	// without traffic.
+	residentLen = 12 << 10
+	shrinkTicks = 10
+)
+
+type sender struct {
+	tx       ring.Writer
+	gathered []byte // the ring has room for its capacity
+	rest     []byte // of the one Pending payload; nothing else is sent meanwhile
+	lending  bool   // rest is on loan, and not to be written in chunks
+	loans    uint64
+	refused  bool // a Send was Full
+	owes     bool // a Touch frame
+
+	swellAt   uint64 // in bytes written, less residentLen
+	quietAt   uint64
+	quietFor  int
+	isSwollen bool
+}
+
+func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
+	if c.rest != nil {
+		return c.full()
+	}
+	if len(payload) <= gatherPayload && (more || len(c.gathered) > 0) {
+		return c.gather(h, payload, more)
+	}
+	if len(c.gathered) > 0 {
+		c.Flush()
+	}
+	if len(payload) > chunkLen {
+		return c.sendLong(h, payload)
+	}
+	if !c.write(recordFrames, h, payload) {
+		return c.full()
+	}
+	return link.Done
+}
+
+// write publishes a record of a header and the bytes after it, if there is room.
+func (c *conn) write(kind ring.Kind, h *link.Header, after []byte) bool {
+	headerLen := h.EncodedLen()
+	body := c.tx.Reserve(headerLen + len(after))
+	if body == nil {
+		return false
+	}
+	copy(body[headerLen:], after)
+	h.Encode(body)
+	c.commit(kind, len(body))
+	return true
+}
+
+func (c *conn) commit(kind ring.Kind, n int) {
+	shared.Released()
+	c.tx.Commit(kind, n)
+	c.published(ring.Input)
+	if c.used = true; !c.hot {
+		c.warm() // an answer is likely
+	}
+	if !c.isSwollen && c.tx.Written()-c.swellAt > residentLen {
+		c.swell()
+	}
+}
+
+func (c *conn) gather(h *link.Header, payload []byte, more bool) link.Result {
+	headerLen := h.EncodedLen()
+	n := headerLen + padded(len(payload))
+	if len(c.gathered)+n > gatherLen {
+		c.Flush()
+	}
+	at := len(c.gathered)
+	if at == 0 {
+		if !c.tx.Fits(gatherLen) {
+			return c.full()
+		}
+		if c.gathered == nil {
+			c.gathered = make([]byte, 0, gatherLen)
+		}
+	}
+	c.gathered = c.gathered[:at+n]
+	h.Encode(c.gathered[at:])
+	copy(c.gathered[at+headerLen:], payload)
+	if !more {
+		c.Flush()
+	}
+	return link.Done
+}
+
+func (c *conn) Flush() (clear bool) {
+	if n := len(c.gathered); n > 0 {
+		if body := c.tx.Reserve(n); body != nil {
+			copy(body, c.gathered)
+			c.commit(recordFrames, n)
+		} else {
+			c.full() // the room was there, so the ring is corrupt
+		}
+		c.gathered = c.gathered[:0]
+	}
+	if c.rest != nil {
+		c.refused = true
+	}
+	return c.rest == nil
+}
+
+func (c *conn) full() link.Result {
+	c.refused = true
+	c.needPoll()
+	return link.Full
+}
+
+func (c *conn) sendLong(h *link.Header, payload []byte) link.Result {
+	if len(payload) >= minLoan && c.gate != nil && c.peer.borrows.Load() != 0 {
+		return c.lend(h, payload)
+	}
+	if !c.write(recordStart, h, payload[:chunkLen]) {
+		return c.full()
+	}
+	c.rest = payload[chunkLen:]
+	if c.writeChunks(); c.rest == nil {
+		return link.Done
+	}
+	c.needPoll()
+	return link.Pending
+}
+
+func (c *conn) writeChunks() {
+	for len(c.rest) > 0 {
+		body := c.tx.Reserve(min(len(c.rest), chunkLen))
+		if body == nil {
+			return
+		}
+		c.rest = c.rest[copy(body, c.rest):]
+		c.commit(recordChunk, len(body))
+	}
+	c.rest = nil
+}
+
+// waiting reports whether output waits for the peer.
+func (s *sender) waiting() bool { return s.rest != nil || s.refused || s.owes }
+
+// canSend reports whether resumeSending would do anything.
+func (c *conn) canSend() bool {
+	if c.lending {
+		return c.loanAnswered()
+	}
+	return c.waiting() && (c.tx.Fits(link.MaxHeaderLen+chunkLen) || c.tx.Corrupt())
+}
+
+func (c *conn) resumeSending() (worked bool) {
+	if !c.canSend() {
+		return false
+	}
+	if c.tx.Corrupt() {
+		c.fail(link.Violation("%w", ring.ErrCorrupt))
+		return true
+	}
+	if c.lending {
+		if c.serveLoan(); c.lending {
+			return true
+		}
+	}
+	if c.rest != nil {
+		if c.writeChunks(); c.rest != nil {
+			return true
+		}
+		c.sink.Sent()
+	}
+	if c.owes {
+		c.touch()
+	}
+	if c.refused {
+		c.refused = false
+		c.sink.Writable()
+	}
+	return true
+}
+
+func (c *conn) swell() {
+	c.isSwollen, c.quietFor = true, 0
+	shared.Populate(c.own.out.Data[:])
+	c.t.swollen = append(c.t.swollen, c)
+	c.t.keepTicking()
+}
+
+// shrink is called at each tick, and reports whether the ring has given its pages back.
+func (c *conn) shrink() bool {
+	if written := c.tx.Written(); written != c.quietAt {
+		c.quietAt, c.quietFor = written, 0
+	}
+	if c.quietFor++; c.quietFor < shrinkTicks || len(c.gathered) > 0 || !c.tx.Drained() {
+		return false
+	}
+	shared.Discard(c.own.out.Data[:])
+	c.isSwollen, c.swellAt, c.gathered = false, c.quietAt, nil
+	return true
+}

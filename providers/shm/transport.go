@@ -1,0 +1,168 @@
+//go:build linux
+
+package shm
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/epoll"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
+
+const (
+	// pollsPerSweep is how long a link may be idle before it stops being polled.
+	pollsPerSweep = 2048
+	// alwaysHot is the number of links that are cheaper to poll than to put to sleep.
+	alwaysHot = 2
+	// tickPeriod bounds the time in which a domain that never sleeps notices a dead peer.
+	tickPeriod = 100 * time.Millisecond
+)
+
+// transport polls the rings of its hot links. A cold link has told its peer that it sleeps, and costs
+// nothing until the epoll reports it. Poll asks the epoll only when there is reason to.
+type transport struct {
+	hot   []*conn
+	bell  *atomic.Uint64
+	heard uint64      // the bell at the last look
+	alert atomic.Bool // this process's own reason to look
+	polls uint
+
+	loop    *progress.Loop
+	logger  *slog.Logger
+	config  config
+	events  *epoll.Set
+	regions map[regionID]*region
+
+	ticker  *time.Timer
+	ticking bool
+	swollen []*conn // their outgoing rings hold pages that an idle link should not
+
+	bellMu  sync.RWMutex // for handshakes, which run without the domain's lock
+	bellFD  int
+	bellMem []byte
+}
+
+func openTransport(host link.Host) (link.Transport, error) {
+	c, err := readConfig()
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{loop: host.Loop, logger: host.Logger, config: c, regions: make(map[regionID]*region)}
+	if t.bellFD, t.bellMem, err = shared.Create("gofabric-bell", bellLen); err != nil {
+		return nil, err
+	}
+	t.bell = shared.Word(t.bellMem, 0)
+	t.events, err = epoll.New(func() {
+		t.alert.Store(true)
+		t.loop.Wake()
+	})
+	if err != nil {
+		t.closeBell()
+		return nil, err
+	}
+	t.ticker = time.AfterFunc(time.Hour, t.tick)
+	t.ticker.Stop()
+	return t, nil
+}
+
+func (t *transport) Mode() progress.Mode { return progress.Spinning }
+
+func (t *transport) Poll() (worked bool) {
+	shared.Acquired()
+	if t.bell.Load() != t.heard || t.alert.Load() {
+		t.pollEvents()
+	}
+	for _, c := range t.hot {
+		if c.chores || c.rx.Ready() {
+			worked = c.poll() || worked
+		}
+	}
+	if t.polls++; t.polls%pollsPerSweep == 0 && len(t.hot) > alwaysHot {
+		t.sweep()
+	}
+	return worked
+}
+
+func (t *transport) pollEvents() {
+	t.heard = t.bell.Load()
+	t.alert.Store(false)
+	if t.events.Poll() >= manyEvents {
+		t.alert.Store(true)
+	}
+	t.keepTicking()
+}
+
+// manyEvents is a number of events after which the epoll may have more.
+const manyEvents = 32
+
+// sweep cools the links that have done nothing since the last one.
+func (t *transport) sweep() {
+	t.hot = slices.DeleteFunc(t.hot, func(c *conn) bool {
+		idle := !c.used
+		c.used = false
+		return idle && c.cool()
+	})
+}
+
+func (t *transport) Arm() (idle bool) {
+	if t.hot = slices.DeleteFunc(t.hot, (*conn).cool); len(t.hot) > 0 {
+		return false
+	}
+	t.events.Arm()
+	return true
+}
+
+// keepTicking asks for one more tick. A domain that is not polled and has nothing to free gets none.
+func (t *transport) keepTicking() {
+	if !t.ticking {
+		t.ticking = true
+		t.ticker.Reset(tickPeriod)
+	}
+}
+
+// tick does what no peer rings the bell for.
+func (t *transport) tick() {
+	t.loop.Lock()
+	defer t.loop.Unlock()
+	if t.ticking = false; t.loop.Closed() {
+		return
+	}
+	t.alert.Store(true)
+	for _, c := range t.hot {
+		c.tidy()
+	}
+	if t.swollen = slices.DeleteFunc(t.swollen, (*conn).shrink); len(t.swollen) > 0 {
+		t.keepTicking()
+	}
+}
+
+func (t *transport) withBell(use func(fd int) error) error {
+	t.bellMu.RLock()
+	defer t.bellMu.RUnlock()
+	if t.bellFD < 0 {
+		return fault.Closed("domain")
+	}
+	return use(t.bellFD)
+}
+
+func (t *transport) closeBell() {
+	t.bellMu.Lock()
+	defer t.bellMu.Unlock()
+	closeFD(t.bellFD)
+	shared.Unmap(t.bellMem)
+	t.bellFD, t.bellMem = -1, nil
+}
+
+func (t *transport) Close() error {
+	t.ticker.Stop()
+	err := t.events.Close()
+	t.closeBell()
+	return err
+}
