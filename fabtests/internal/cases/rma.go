@@ -193,7 +193,11 @@ func writeWithData(s *side, m memory) {
 			e.Start(withData(someData(s), write(remote, size, want[size:])), 1)
 			s.Succeed(e.TxCQ(), 2)
 		}, func() {
-			s.Entry(e.Rx(), cq.Entry{Flags: cq.RemoteWrite | cq.RemoteData, Len: size, Data: someData(s), Source: e.To})
+			entry := e.Rx()
+			if entry.Len == 0 && !s.Has(fabric.CapTruncation) { // which is the promise of full lengths
+				entry.Len = size
+			}
+			s.Entry(entry, cq.Entry{Flags: cq.RemoteWrite | cq.RemoteData, Len: size, Data: someData(s), Source: e.To})
 			s.Bytes("the region", region.Bytes()[:2*size], want)
 		})
 		publish(s, e)

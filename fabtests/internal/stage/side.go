@@ -189,7 +189,8 @@ func (s *Side) name() string {
 
 // fail records this side's failure, and ends the case on both.
 func (s *Side) fail(text string) {
-	if errors.Is(s.Ctx.Err(), context.DeadlineExceeded) {
+	late := errors.Is(s.Ctx.Err(), context.DeadlineExceeded)
+	if late {
 		text += fmt.Sprintf("\n(the case ran out of its %v)", s.Scale(caseLimit))
 		for _, e := range s.opened() {
 			text += fmt.Sprintf("\n%s: %+v", e.Name(), e.Stats())
@@ -198,7 +199,8 @@ func (s *Side) fail(text string) {
 		return // a consequence of the first
 	}
 	text = s.name() + ": " + text
-	if o := s.other; o != nil {
+	// B has the same limit, and will say by itself where it waits.
+	if o := s.other; o != nil && (!late || !s.IsA) {
 		o.control.send(message{Kind: kindFailed, Text: text})
 	}
 	s.record(text)

@@ -1,0 +1,28 @@
+package fabtests_test
+
+import (
+	"net"
+	"testing"
+
+	"github.com/go-ofi/gofabric/fabtests"
+	"github.com/go-ofi/gofabric/internal/testenv"
+	_ "github.com/go-ofi/gofabric/providers/all"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func TestTCP(t *testing.T) { fabtests.Test(t, fabtests.Config{Provider: "tcp"}) }
+
+func TestTCPOverIPv6(t *testing.T) {
+	l, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		testenv.Missing(t, "there is no IPv6 loopback: %v", err)
+	}
+	_ = l.Close()
+	fabtests.Test(t, fabtests.Config{Provider: "tcp", Host: "::1"})
+}
+
+func TestPortableTCP(t *testing.T) {
+	t.Setenv("FI_TCP_PORTABLE", "1")
+	fabtests.Test(t, fabtests.Config{Provider: "tcp"})
+}
