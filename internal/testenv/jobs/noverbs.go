@@ -1,0 +1,5 @@
+//go:build !verbs
+
+package jobs
+
+const hasVerbs = false
