@@ -1,0 +1,58 @@
+//go:build unix
+
+package fabnet_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/testenv/jobs"
+)
+
+// A peer that is stopped leaves transfers half done. The fabric resets those a second after their context ends.
+func TestDeadlinesOutlastAStoppedPeer(t *testing.T) {
+	jobs.OnEachProvider(t, func(t *testing.T) {
+		c, process := dialProcess(t, "echo")
+		sent := pattern(6 << 20)
+		got := make([]byte, len(sent))
+		written, err := c.Write(sent[:1<<20])
+		must(t, err)
+		process.Signal(syscall.SIGSTOP)
+
+		must(t, c.SetDeadline(time.Now().Add(300*time.Millisecond)))
+		n, err := c.Write(sent[written:])
+		wantOpError(t, err, "write", os.ErrDeadlineExceeded)
+		must(t, c.SetDeadline(time.Now().Add(100*time.Millisecond)))
+		read, err := io.ReadFull(c, got)
+		wantOpError(t, err, "read", os.ErrDeadlineExceeded)
+
+		process.Signal(syscall.SIGCONT)
+		must(t, c.SetDeadline(time.Time{}))
+		rest := make(chan error, 1)
+		go func() {
+			_, err := c.Write(sent[written+n:])
+			rest <- err
+		}()
+		_, err = io.ReadFull(c, got[read:])
+		must(t, errors.Join(err, <-rest))
+		if !bytes.Equal(got, sent) {
+			t.Error("the echo differs from what was written")
+		}
+	})
+}
+
+func TestCloseGoesOnInTheBackground(t *testing.T) {
+	jobs.OnEachProvider(t, func(t *testing.T) {
+		c, process := dialProcess(t, "discard")
+		process.Signal(syscall.SIGSTOP)
+		_, err := c.Write(pattern(900_000))
+		must(t, errors.Join(err, c.Close()))
+		process.Signal(syscall.SIGCONT)
+		process.Output() // it fails unless the stream ends cleanly
+	})
+}
