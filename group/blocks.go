@@ -1,0 +1,43 @@
+package group
+
+import "context"
+
+// blocks is a buffer that is cut into one block for each of count ranks, from first on around the ring.
+// The blocks are whole elements, and differ in length by one at most.
+type blocks struct {
+	buf                []byte
+	elementSize        int
+	first, count, ring int
+}
+
+// cut divides buf among all ranks.
+func (g *Group) cut(buf []byte, elementSize int) blocks {
+	return blocks{buf: buf, elementSize: elementSize, count: g.size, ring: g.size}
+}
+
+func (b *blocks) offset(index int) int {
+	elements := len(b.buf) / b.elementSize
+	return (elements/b.count*index + min(index, elements%b.count)) * b.elementSize
+}
+
+// span returns the blocks of count ranks, from rank on.
+func (b *blocks) span(rank, count int) span {
+	index := (rank - b.first + b.ring) % b.ring
+	if end := index + count; end <= b.count {
+		return span{head: b.buf[b.offset(index):b.offset(end)]}
+	}
+	return span{b.buf[b.offset(index):], b.buf[:b.offset(index+count-b.count)]}
+}
+
+// allgather gives every rank all blocks, each of which starts at its own rank. It is Bruck's algorithm, in
+// place: the run of blocks that a rank has doubles in each step, and no block arrives twice. What arrives goes
+// to into, which is b except on a rank that has them all already.
+func (g *Group) allgather(ctx context.Context, b, into blocks) error {
+	for have := 1; have < g.size; have *= 2 {
+		count, from := min(have, g.size-have), g.at(have)
+		if err := g.exchange(ctx, b.span(g.rank, count), g.at(-have), into.span(from, count), from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
