@@ -1,0 +1,69 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/internal/testenv/jobs"
+)
+
+func TestMain(m *testing.M) { jobs.Main(m, main) }
+
+// echoBetween also shows that the providers which are not in use stay silent.
+func echoBetween(t *testing.T, server, client []string) {
+	t.Helper()
+	name := jobs.Start(t, nil, append(server, "-listen", jobs.AnyPort())...).Line()
+	if jobs.Emulated() {
+		client = append(client, "-timeout", "2m")
+	}
+	var clients []*jobs.Process
+	for range 3 {
+		clients = append(clients, jobs.Start(t, nil, append(client, name)...))
+	}
+	for _, c := range clients {
+		if got, want := c.Output(), "1048576 bytes came back over "+os.Getenv("FI_PROVIDER")+"\n"; got != want {
+			t.Errorf("the client printed %q, want %q", got, want)
+		}
+	}
+}
+
+func TestEcho(t *testing.T) {
+	self := []string{jobs.Self(t)}
+	jobs.OnEachProvider(t, func(t *testing.T) { echoBetween(t, self, self) })
+}
+
+func TestAcrossArchitectures(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testenv.Missing(t, "qemu-user needs Linux")
+	}
+	arch, emulator := "arm64", "qemu-aarch64"
+	if runtime.GOARCH == arch {
+		arch, emulator = "amd64", "qemu-x86_64"
+	}
+	foreign := []string{jobs.Need(t, emulator, "qemu-user"), filepath.Join(t.TempDir(), "echo")}
+	build := exec.Command(jobs.Need(t, "go", "golang"), "build", "-o", foreign[1], ".")
+	build.Env = append(os.Environ(), "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	native := []string{jobs.Self(t)}
+	for _, provider := range []string{"tcp", "shm"} {
+		t.Setenv("FI_PROVIDER", provider)
+		t.Run(provider+"/"+arch+" server", func(t *testing.T) { echoBetween(t, foreign, native) })
+		t.Run(provider+"/"+arch+" client", func(t *testing.T) { echoBetween(t, native, foreign) })
+	}
+}
+
+func TestMisspeltSettingDrawsAWarning(t *testing.T) {
+	t.Setenv("FI_PROVIDER", "tcp")
+	name := jobs.Start(t, nil, jobs.Self(t), "-listen", jobs.AnyPort()).Line()
+	_, stderr, err := jobs.Start(t, []string{"FI_TCP_IFCAE=lo"}, jobs.Self(t), name).Wait()
+	if err != nil || !strings.Contains(stderr, "FI_TCP_IFCAE") || !strings.Contains(stderr, "FI_TCP_IFACE") {
+		t.Errorf("the client ended with %v, and did not name the setting and the nearest one:\n%s", err, stderr)
+	}
+}
