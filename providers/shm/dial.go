@@ -35,10 +35,8 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 	defer func() { _ = m.Close() }()
 	patience := a.Timeout
 	if a.Hello.Type == driver.MSG {
-		patience = max(patience, a.Patience)
-		if a.Hello.Conn == 0 {
-			a.Hello.Conn = rand.Uint64()
-		}
+		patience = a.Patience        // the listener's program has to accept
+		a.Hello.Conn = rand.Uint64() // which names this end
 	}
 	_ = m.SetDeadline(time.Now().Add(patience))
 	defer context.AfterFunc(ctx, func() { _ = m.SetDeadline(time.Unix(1, 0)) })()
@@ -67,7 +65,7 @@ func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, erro
 	if err != nil {
 		return meeting{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, max(a.Timeout, time.Millisecond))
 	defer cancel()
 	socket, err := t.config.place.connect(ctx, to)
 	if err != nil {

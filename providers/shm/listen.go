@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 )
 
@@ -55,9 +54,6 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (drive
 }
 
 func listen(c config, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
-	if a.Adopt != nil {
-		return nil, fault.New(fault.ErrUnsupported, "only tcp can adopt a net.Listener; give a Source instead")
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), a.Timeout)
 	defer cancel()
 	source, err := parseSource(ctx, a.Source)
