@@ -9,7 +9,7 @@ import (
 var providers = []string{"tcp", "shm"}
 
 func catalogue() []section {
-	return []section{core(), placements(), calls(), memory(), load(), tails(), rest(), sweep("tcp"), sweep("shm")}
+	return []section{core(), placements(), calls(), memory(), load(), tails(), rest(), connections(), collectives(), sweep("tcp"), sweep("shm")}
 }
 
 func core() section {

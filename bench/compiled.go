@@ -8,11 +8,16 @@ import (
 	_ "embed"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 )
 
 //go:embed csrc/usedbuffers.c
 var usedBuffersSource []byte
+
+//go:embed csrc/collectives.c
+var collectivesSource []byte
 
 // compile builds one of our own C programs, which put a peer to work that its own programs lack.
 func compile(ctx context.Context, compiler string, source []byte, path string, flags ...string) error {
@@ -40,5 +45,38 @@ func libfabricUsingBuffers(provider string, size int) contender {
 	return contender{name: "libfabric", tool: usedBuffers, plan: func(j job) plan {
 		end := func(role string) []string { return words(role, provider, j.port, size, j.warmup, j.iterations) }
 		return plan{server: end("server"), client: end("client"), ready: hasSpoken, parse: parseJSON}
+	}}
+}
+
+var mpichVersion = regexp.MustCompile(`MPICH Version:\s*(\S+)`)
+
+var mpiCollectives = tool{"collectives", func(ctx context.Context, dir string) (installed, error) {
+	// Debian has these names as well as the plain ones, which may be another MPI's.
+	suffix := ".mpich"
+	if _, err := exec.LookPath("mpiexec" + suffix); err != nil {
+		suffix = ""
+	}
+	launcher, err := exec.LookPath("mpiexec" + suffix)
+	path := filepath.Join(dir, "collectives")
+	if err == nil {
+		err = compile(ctx, "mpicc"+suffix, collectivesSource, path)
+	}
+	if err != nil {
+		return installed{}, missingError(fmt.Sprintf("MPICH (Debian: mpich and libmpich-dev): %v", err))
+	}
+	args := append(words("-launcher fork -hosts", loopback, "-iface lo -n 2"), path)
+	return installed{Path: launcher, Args: args, Version: "MPICH " + ask(ctx, mpichVersion, nil, "mpichversion")}, nil
+}}
+
+// mpichOverTCP keeps MPICH, and whichever library it was built on, from using shared memory.
+var mpichOverTCP = append([]string{"MPIR_CVAR_NOLOCAL=1", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo"}, ucxTransports["tcp"]...)
+
+func mpich(provider string, size int) contender {
+	return contender{name: "MPICH", tool: mpiCollectives, plan: func(j job) plan {
+		p := plan{client: words(size, j.warmup, j.iterations, j.cores[0], j.cores[1]), parse: parseJSON}
+		if provider == "tcp" {
+			p.env = mpichOverTCP
+		}
+		return p
 	}}
 }

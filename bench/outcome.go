@@ -82,10 +82,11 @@ func (o outcome) ratio() (r ratio, ok bool) {
 type verdict string
 
 const (
-	unjudged verdict = ""
-	missed   verdict = "MISSED"
-	metMust  verdict = "meets Must"
-	metAim   verdict = "meets Aim"
+	unjudged   verdict = ""
+	missed     verdict = "MISSED"
+	metMust    verdict = "meets Must"
+	metAim     verdict = "meets Aim"
+	shortOfAim verdict = "short of Aim"
 	// partial is a Must met against only some of the peers, which proves nothing.
 	partial verdict = "peer absent"
 )
@@ -103,14 +104,16 @@ func (o outcome) verdict() verdict {
 		r.median, ok = o.ourSeries().median(o.figure), true
 	}
 	switch {
-	case o.must == 0 || !o.ourSeries().measured():
+	case o.must == 0 && o.aim == 0, !o.ourSeries().measured():
 		return unjudged
-	case r.median > o.must, o.noAllocs && o.allocs() >= strayAllocs:
+	case o.must > 0 && r.median > o.must, o.noAllocs && o.allocs() >= strayAllocs:
 		return missed
 	case !ok, slices.ContainsFunc(o.peerSeries(), func(s *series) bool { return !s.measured() }):
 		return partial
 	case r.median <= o.aim:
 		return metAim
+	case o.must == 0:
+		return shortOfAim
 	default:
 		return metMust
 	}

@@ -20,7 +20,9 @@ func (r report) summary() string {
 	names := map[verdict][]string{}
 	for _, t := range r.tables {
 		for _, o := range t.outcomes {
-			names[o.verdict()] = append(names[o.verdict()], "`"+o.name+"`")
+			if o.must > 0 {
+				names[o.verdict()] = append(names[o.verdict()], "`"+o.name+"`")
+			}
 		}
 	}
 	met := len(names[metMust]) + len(names[metAim])

@@ -38,7 +38,7 @@ func overChannels(ctx context.Context, s Spec, ready func(), pattern func(Spec, 
 	switch s.Carrier {
 	case Posted, Blocking, Tagged:
 		err = opened.openEndpoint(ctx, s, ready)
-	case Socket, TCP, Unix:
+	case Fabnet, Socket, TCP, Unix:
 		err = opened.openConns(ctx, s, ready)
 	default:
 		err = fmt.Errorf("unknown carrier %q", s.Carrier)

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/fabnet"
 )
 
 const gatherLimit = 32 << 10
@@ -47,11 +49,17 @@ func (s *session) openConns(ctx context.Context, spec Spec, ready func()) error 
 }
 
 func listen(ctx context.Context, s Spec) (net.Listener, error) {
+	if s.Carrier == Fabnet {
+		return fabnet.Config{Provider: s.Provider}.Listen(ctx, s.Addr)
+	}
 	network, addr := s.netAddr()
 	return new(net.ListenConfig).Listen(ctx, network, addr)
 }
 
 func dial(ctx context.Context, s Spec) (net.Conn, error) {
+	if s.Carrier == Fabnet {
+		return fabnet.Config{Provider: s.Provider}.Dial(ctx, s.Addr)
+	}
 	network, addr := s.netAddr()
 	return new(net.Dialer).DialContext(ctx, network, addr)
 }

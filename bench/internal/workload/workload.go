@@ -16,10 +16,11 @@ type Pattern string
 
 // The patterns.
 const (
-	PingPong  Pattern = "pingpong"  // each lane has one message in flight
-	Stream    Pattern = "stream"    // one way, with a short answer to every window
-	ManyPeers Pattern = "manypeers" // one polling endpoint answers Lanes others
-	Idle      Pattern = "idle"      // one end waits in a receive, and the other sleeps
+	PingPong   Pattern = "pingpong"   // each lane has one message in flight
+	Stream     Pattern = "stream"     // one way, with a short answer to every window
+	ManyPeers  Pattern = "manypeers"  // one polling endpoint answers Lanes others
+	Collective Pattern = "collective" // a barrier, or with a Size an allreduce
+	Idle       Pattern = "idle"       // one end waits in a receive, and the other sleeps
 )
 
 // Carrier is what moves the messages.
@@ -30,6 +31,7 @@ const (
 	Posted   Carrier = "posted"   // an endpoint: post, then poll
 	Blocking Carrier = "blocking" // an endpoint: Send and Recv
 	Tagged   Carrier = "tagged"   // an endpoint: Do, with a tag for each lane
+	Fabnet   Carrier = "fabnet"   // a net.Conn over a provider
 	Socket   Carrier = "socket"   // a TCP socket on which the process spins
 	TCP      Carrier = "tcp"      // a net.Conn
 	Unix     Carrier = "unix"     // a net.Conn
@@ -75,6 +77,8 @@ func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
 		return overChannels(ctx, s, ready, stream)
 	case Idle:
 		return overChannels(ctx, s, ready, idle)
+	case Collective:
+		return collective(ctx, s, ready)
 	case ManyPeers:
 		return manyPeers(ctx, s, ready)
 	default:
