@@ -38,7 +38,7 @@ func (f Flags) Parse(args []string, out io.Writer) error {
 	case errors.Is(err, ErrHelp):
 		_, _ = fmt.Fprintf(out, "%s\n\n%s", f.synopsis, strings.ReplaceAll(f.FlagUsages(), boolValues, strings.Repeat(" ", len(boolValues))))
 	case err != nil:
-		err = Fail(StatusUsage, "%w\nRun %s -h for the flags.", err, f.Name())
+		err = Fail(StatusUsage, "%w\nhint: %s -h lists the flags", err, f.Name())
 	}
 	return err
 }

@@ -190,14 +190,14 @@ func (r *run) explain(err error) error {
 		}
 	}
 	if errors.Is(err, errNoServer) {
-		return fmt.Errorf("%w\nStart %s there first, without a host, and with the same options; or use --local.", err, r.name) //nolint:staticcheck // advice
+		return fmt.Errorf("%w\nhint: start %s there, without a host and with the same options; or use --local", err, r.name)
 	}
 	for _, symptom := range []error{
 		errSilent, errUnexpected, errBadData, io.EOF, errSideClosed,
 		fabric.ErrUnreachable, fabric.ErrRejected, fabric.ErrTruncated, fabric.ErrAccess,
 	} {
 		if errors.Is(err, symptom) {
-			return fmt.Errorf("%w\nCheck that the peer is running: both ends need the same program and the same options.", err) //nolint:staticcheck // advice
+			return fmt.Errorf("%w\nhint: check that the peer is running; both ends need the same program and the same options", err)
 		}
 	}
 	return err

@@ -26,6 +26,8 @@ type session struct {
 	domain *fabric.Domain
 	attr   fabric.EndpointAttr
 	ep     *fabric.Endpoint
+	// recvs is the endpoint, or its shared receive queue.
+	recvs interface{ Post(op *fabric.Op) error }
 
 	layout
 	region       *fabric.Region
@@ -62,6 +64,12 @@ func (s *session) open() (err error) {
 	s.attr = fabric.EndpointAttr{
 		TxCQ: s.tx.queue, RxCQ: s.rx.queue, TxCounter: s.tx.counter, RxCounter: s.rx.counter,
 		PeerTimeout: cmp.Or(s.timeout, math.MaxInt64),
+	}
+	// C has tags on a connected endpoint only with a shared receive queue.
+	if s.tagged && s.endpoint == fabric.MSG && speaksC(s.info) {
+		if s.attr.RecvQueue, err = s.domain.OpenRecvQueue(fabric.RecvQueueAttr{CQ: s.rx.queue}); err != nil {
+			return err
+		}
 	}
 	if err := s.allocate(); err != nil || s.endpoint == fabric.MSG {
 		return err
@@ -104,7 +112,9 @@ func (s *session) confirmed() fabric.Flags {
 
 // start posts the first receives on an endpoint that has just opened.
 func (s *session) start(ep *fabric.Endpoint) error {
-	s.ep = ep
+	if s.ep, s.recvs = ep, ep; s.attr.RecvQueue != nil {
+		s.recvs = s.attr.RecvQueue
+	}
 	s.watch.follow(ep.EQ(), s.served)
 	s.watch.alive()
 	s.recvOp.Buf = s.slot(0)
@@ -128,7 +138,7 @@ func (s *session) postRecv() error {
 	if s.slots > 1 {
 		s.recvOp.Buf = s.slot(s.rx.posted)
 	}
-	err := s.ep.Post(&s.recvOp)
+	err := s.recvs.Post(&s.recvOp)
 	s.recvOp.Tag += s.tagStep
 	s.rx.posted++
 	if err != nil && errors.Is(err, fabric.ErrAgain) {
