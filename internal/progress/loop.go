@@ -66,6 +66,7 @@ type Loop struct {
 	alarm    alarm
 
 	spinner
+	breather
 	sleepers
 }
 
@@ -77,7 +78,7 @@ func (l *Loop) Drive(source Source, mode Mode) {
 	l.Lock()
 	defer l.Unlock()
 	l.source, l.mode = source, mode
-	l.oneThread = runtime.GOMAXPROCS(0) == 1
+	l.oneThread = runtime.GOMAXPROCS(0) == 1 && mode == Spinning
 	l.watch()
 }
 
@@ -135,6 +136,7 @@ func (l *Loop) Close() {
 		l.watchdog.Stop()
 	}
 	l.alarm.close()
+	l.turn.close()
 	l.wakeAll()
 }
 
@@ -144,6 +146,8 @@ func (l *Loop) Poll() (worked bool) {
 	worked = l.poll()
 	if l.contenders.Load() > 0 || !worked && l.mode == Cooperative {
 		l.yield()
+	} else if l.oneThread {
+		l.pace(worked)
 	}
 	return worked
 }

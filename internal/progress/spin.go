@@ -7,10 +7,11 @@ import (
 
 const (
 	spinLimit = 100 * time.Microsecond
-	// maxPenalty is the most waits that go without spinning after spins have failed.
-	maxPenalty = 256
-	// parkPeriod is how long the only thread may spin before timers and other sockets get a turn.
-	parkPeriod = 2 * time.Millisecond
+	// After a spin fails, up to this many waits go without one.
+	maxSpinPenalty = 256
+	// A yield that gave the core to some busy process cost milliseconds, so it is avoided for longer.
+	maxYieldPenalty = 16384
+	yieldsPerWait   = 2
 	// pollsPerCheck spreads the cost of reading the clock and the context.
 	pollsPerCheck = 16
 )
@@ -21,10 +22,24 @@ var epoch = time.Now()
 func now() time.Duration { return time.Since(epoch) }
 
 type spinner struct {
-	spinning  bool
-	oneThread bool
-	penalty   int // waits skipped after the last failed spin
-	skipped   int // waits still to skip
+	spinning      bool
+	spins, yields backoff
+}
+
+// backoff rests a tactic for longer each time that it fails.
+type backoff struct{ penalty, resting int }
+
+func (b *backoff) allows() bool {
+	if b.resting == 0 {
+		return true
+	}
+	b.resting--
+	return false
+}
+
+func (b *backoff) fail(least, most int) {
+	b.penalty = min(max(2*b.penalty+1, least), most)
+	b.resting = b.penalty
 }
 
 // Wait runs the I/O until ready is true, ctx ends or the loop closes. Whoever makes ready
@@ -46,14 +61,12 @@ func (l *Loop) Spin(ctx context.Context, ready func() bool) bool {
 	if l.mode == Cooperative || l.spinning || l.woken > 0 || l.closed {
 		return false
 	}
-	if l.skipped > 0 {
-		l.skipped--
-		return false
-	}
 	l.spinning = true
 	defer l.stopSpinning()
-	l.attend()
-	return l.spin(ctx, ready)
+	if l.spins.allows() {
+		return l.spin(ctx, ready)
+	}
+	return l.yields.allows() && l.yieldCore(ready)
 }
 
 func (l *Loop) stopSpinning() {
@@ -64,11 +77,12 @@ func (l *Loop) stopSpinning() {
 }
 
 func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
+	l.attend()
 	var deadline time.Duration
 	for polls, worked := 0, true; ; polls++ {
 		worked = l.poll() || worked
 		if ready() {
-			l.penalty /= 2
+			l.spins.penalty /= 2
 			return true
 		}
 		if l.woken > 0 || l.closed {
@@ -80,17 +94,43 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 		if polls%pollsPerCheck != 0 {
 			continue
 		}
-		switch t := now(); {
-		case ctx.Err() != nil, l.oneThread && t-l.lastSleep > parkPeriod:
+		t := now()
+		switch {
+		case ctx.Err() != nil:
 			return false
 		case worked:
 			deadline, worked = t+spinLimit, false
 			l.attend()
 		case t > deadline:
-			// The peer is slow, or needs this very core.
-			l.penalty = min(2*l.penalty+1, maxPenalty)
-			l.skipped = l.penalty
+			l.spins.fail(1, maxSpinPenalty)
 			return false
 		}
+		l.breatheIfDue(t, busyBreath)
 	}
+}
+
+// yieldCore is for when spins fail, perhaps because the peer needs this very core. Handing it over is then
+// twice as fast as sleeping.
+func (l *Loop) yieldCore(ready func() bool) bool {
+	l.attend()
+	start := now()
+	l.breatheIfDue(start, busyBreath)
+	if l.deferred {
+		l.poll()
+	}
+	done := false
+	for i := 0; i < yieldsPerWait && !done; i++ {
+		yieldThread()
+		l.poll()
+		done = ready()
+	}
+	switch took := now() - start; {
+	case took > 4*spinLimit:
+		l.yields.fail(maxSpinPenalty, maxYieldPenalty)
+	case !done:
+		l.yields.fail(1, max(maxSpinPenalty, l.yields.penalty))
+	default:
+		l.yields.penalty = max(0, l.yields.penalty-8)
+	}
+	return done
 }

@@ -17,6 +17,9 @@ func held() []string {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		target, err := os.Readlink("/proc/self/fd/" + entry.Name())
+		if target == "anon_inode:[infinibandevent]" || strings.HasPrefix(target, "/dev/infiniband/uverbs") {
+			continue // librdmacm keeps each device open for the life of the process
+		}
 		if err == nil && (!strings.HasPrefix(target, "/") || strings.HasPrefix(target, "/memfd:") || strings.HasPrefix(target, "/dev/")) {
 			all = append(all, "descriptor "+entry.Name()+" "+target)
 		}

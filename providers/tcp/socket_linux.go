@@ -8,21 +8,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/epoll"
+	"github.com/go-ofi/gofabric/internal/netif"
 	"github.com/go-ofi/gofabric/internal/rawsys"
 )
 
-// While one socket alone is busy it is read directly, which saves asking epoll before each message.
+// While one socket alone is busy it is read directly, which saves asking epoll before each message. If that
+// lasts it leaves the set, which saves its peer's send the cost of telling epoll.
 const (
 	readsToBeHot  = 3
+	readsToLeave  = 64
 	pollsPerEpoll = 16
 )
 
 // poller serves the sockets that were taken out of Go's network poller.
 type poller struct {
-	set    *epoll.Set
-	last   *rawSocket // that had input
-	streak int        // times in a row that it was that one
-	polls  int        // until epoll is asked again
+	set     *epoll.Set
+	last    *rawSocket // that had input
+	streak  int        // times in a row that it was that one
+	outside *rawSocket // last, while it is out of the set
+	polls   int        // until epoll is asked again
 }
 
 func newPoller(wake func()) (*poller, error) {
@@ -31,19 +35,36 @@ func newPoller(wake func()) (*poller, error) {
 }
 
 func (p *poller) poll() (worked bool) {
-	if s := p.last; p.polls > 0 && s != nil && p.streak >= readsToBeHot {
-		p.polls--
-		if s.events&unix.EPOLLOUT == 0 {
-			return s.stream.readable()
+	if p.polls--; p.polls < 0 || p.last == nil || p.streak < readsToBeHot || p.last.events != unix.EPOLLIN {
+		p.polls = pollsPerEpoll
+		if worked = p.set.Poll() > 0; p.outside == nil {
+			return worked
 		}
 	}
-	p.polls = pollsPerEpoll
-	return p.set.Poll() > 0
+	s := p.last
+	if !s.stream.readable() {
+		return worked
+	}
+	if p.streak++; p.streak == readsToLeave && s.events == unix.EPOLLIN {
+		p.set.Remove(s.fd)
+		p.outside = s
+	}
+	return true
+}
+
+// recall puts the busy socket back in the set.
+func (p *poller) recall() {
+	if s := p.outside; s != nil {
+		p.outside, s.events = nil, 0
+		s.want(true, false)
+	}
+	p.streak = min(p.streak, readsToBeHot)
 }
 
 // arm makes the next poll ask epoll, since any socket may be what ends the sleep.
 func (p *poller) arm() {
 	p.polls = 0
+	p.recall()
 	p.set.Arm()
 }
 
@@ -62,6 +83,10 @@ func (p *poller) adopt(conn *net.TCPConn) (socket, error) {
 	}
 	if dupErr != nil {
 		return nil, dupErr
+	}
+	if netif.AddrPort(conn.RemoteAddr()).Addr().IsLoopback() {
+		// Nothing can be congested here, and the bookkeeping and pacing of cubic or bbr are all cost.
+		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	}
 	_ = conn.SetNoDelay(true) // an adopted listener may have turned it off
 	_ = conn.Close()
@@ -89,8 +114,9 @@ func (s *rawSocket) Ready(events uint32) {
 	}
 	if events&(unix.EPOLLIN|trouble) != 0 && s.events&unix.EPOLLIN != 0 {
 		if p := s.poller; p.last == s {
-			p.streak++
+			p.streak = min(p.streak+1, readsToBeHot)
 		} else {
+			p.recall()
 			p.last, p.streak = s, 0
 		}
 		s.stream.readable()
@@ -104,6 +130,9 @@ func (s *rawSocket) want(read, write bool) {
 	}
 	if write {
 		events |= unix.EPOLLOUT
+	}
+	if s.poller.outside == s && events != s.events {
+		s.poller.outside, s.poller.streak, s.events = nil, 0, 0
 	}
 	switch set := s.poller.set; {
 	case events == s.events:

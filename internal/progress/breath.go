@@ -1,0 +1,46 @@
+package progress
+
+import "time"
+
+// With GOMAXPROCS=1, a caller that polls without pause would keep Go's own poller from running until it is
+// preempted, so each step of a handshake, and each timer, would be 10 ms late. It takes a breath now and then.
+const (
+	busyBreath = 2 * time.Millisecond
+	idleBreath = 100 * time.Microsecond
+	// pollsPerBreathCheck spreads the cost of reading the clock.
+	pollsPerBreathCheck = 256
+)
+
+type breather struct {
+	oneThread  bool
+	polls      int
+	busy       bool // a poll has worked since the last check
+	lastBreath time.Duration
+	turn       turn
+}
+
+// pace follows a caller's poll.
+func (l *Loop) pace(worked bool) {
+	l.busy = l.busy || worked
+	if l.polls++; l.polls < pollsPerBreathCheck {
+		return
+	}
+	period := idleBreath
+	if l.busy {
+		period = busyBreath
+	}
+	l.polls, l.busy = 0, false
+	l.breatheIfDue(now(), period)
+}
+
+func (l *Loop) breatheIfDue(t, period time.Duration) {
+	if !l.oneThread || l.closed || t-l.lastBreath < period || t-l.lastSleep < period {
+		return
+	}
+	l.lastBreath = t
+	if wait := l.turn.prepare(); wait != nil {
+		l.mu.Unlock()
+		wait()
+		l.Lock()
+	}
+}
