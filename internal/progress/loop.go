@@ -231,7 +231,7 @@ func (l *Loop) Wake() {
 // serve polls until the source is armed, or a caller can be expected to take over.
 func (l *Loop) serve() {
 	for !l.closed && !l.spinning {
-		l.deferred = false
+		l.armed, l.deferred = false, false // a waiter may have armed it during a yield
 		worked := l.source.Poll()
 		if l.callerExpected() {
 			break
