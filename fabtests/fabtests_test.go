@@ -19,7 +19,7 @@ func TestTCPOverIPv6(t *testing.T) {
 		testenv.Missing(t, "there is no IPv6 loopback: %v", err)
 	}
 	_ = l.Close()
-	fabtests.Test(t, fabtests.Config{Provider: "tcp", Host: "::1"})
+	fabtests.Test(t, fabtests.Config{Provider: "tcp", Host: "::1", MaxSize: 1 << 20})
 }
 
 func TestPortableTCP(t *testing.T) {

@@ -125,7 +125,7 @@ func isClosed(s *side, e *end) {
 	out := make([]cq.Entry, 1)
 	for _, err := range []error{
 		e.PostSend(nil, e.To, nil), e.TryInject(nil, e.To), e.Send(s.Ctx, nil, e.To), e.Ready(s.Ctx, e.To),
-		e.PostRecv(nil, av.Any, nil), errOf(e.Recv(s.Ctx, nil, av.Any)), errOf(e.AV().Insert(s.Ctx, e.Name())),
+		e.PostRecv(nil, av.Any, nil), errOf(e.Recv(s.Ctx, nil, av.Any)), errOf(e.AV().Lookup(e.To)), errOf(e.AV().Insert(s.Ctx, e.Name())),
 		errOf(e.RxCQ().Poll(out)), errOf(e.RxCQ().Wait(s.Ctx, out)), errOf(e.TxCQ().Wait(s.Ctx, out)),
 	} {
 		s.Is(err, fabric.ErrClosed)

@@ -35,7 +35,7 @@ var failureCases = []stage.Case{
 	},
 	{
 		Name: "failure/kept-messages", Promise: 9, Types: reliable, Needs: failing | fabric.CapDirectedRecv, Cast: stage.Apart, Run: keptMessages,
-		Rule: "A killed peer raises an event, and its kept messages can be read. On MSG an error follows them, not io.EOF.",
+		Rule: "A killed peer raises an event, and its kept messages can be read. An error follows them, which is not io.EOF.",
 	},
 	{
 		Name: "failure/any-receive", Promise: 9, Types: rdm, Needs: failing | tagged, Cast: stage.Apart, Run: anyReceive,
@@ -173,9 +173,10 @@ func keptMessages(s *side) {
 	for i, size := range all {
 		expect(s, e, via(e.To, recv(nil)), pattern(i, size))
 	}
-	if s.Info.Type == fabric.MSG {
-		unreachable(s, e, e.Fails(recv(nil)), fabric.OpRecv)
-	}
+	unreachable(s, e, e.Fails(via(e.To, recv(nil))), fabric.OpRecv)
+	// On RDM the peer may return, so the next receive waits.
+	_, err := e.Recv(s.Within(pick(s.Info.Type == fabric.MSG, s.Scale(promptly), moment)), nil, e.To)
+	s.Is(err, pick(s.Info.Type == fabric.MSG, fabric.ErrUnreachable, fabric.ErrCanceled))
 }
 
 func anyReceive(s *side) {
