@@ -56,6 +56,19 @@ func TestLocalOnEachProvider(t *testing.T) {
 	}
 }
 
+// Linking is slow, so only a long run builds every command.
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	programs := []Program{PingPong}
+	if testenv.Long() {
+		programs = All()
+	}
+	for _, p := range programs {
+		run := command(t, "go", "run ../../cmd/"+p.name+" --local -I 2 -S 64 --json").start().exits(0)
+		run.await(&run.stdout, `"program":"`+p.name+`"`)
+	}
+}
+
 func TestLocalDatagrams(t *testing.T) {
 	each(t, []string{"fi_pingpong -c -e dgram", "fi_dgram_pingpong -v", "fi_dgram_pingpong -v -E", "fi_dgram_pingpong -r"},
 		func(t *testing.T, line string) {

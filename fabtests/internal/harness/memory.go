@@ -62,7 +62,7 @@ func (o *options) slotsUsed(size int) int { return min(o.window, max(o.warmup, o
 func (s *session) allocate() (err error) {
 	s.layout = s.options.layout(s.info)
 	size := s.txStart + s.txLen
-	if need := (float64(s.rxLen) + float64(s.txLen)) * float64(s.threads); need > physicalMemory() || size <= 0 {
+	if need := float64(size) * float64(s.threads); need > physicalMemory() || size <= 0 {
 		return cli.Fail(cli.StatusNoMemory, "the buffers need %s bytes, which is more than this host has; lower -S or -W", report.Size(int64(need)))
 	}
 	attr := fabric.RegionAttr{

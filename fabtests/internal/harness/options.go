@@ -104,6 +104,8 @@ func (o *options) settle() error {
 	o.lateReceives = o.lateReceives && (o.pattern == pingPong || o.pattern == threaded)
 	if o.pattern == utility {
 		o.placeUtilityPorts()
+	} else if o.namesOnSide() && (o.sideHost == "" || o.pattern == threaded) {
+		o.ownPort = unset // as in C, whose scripts may give both ends the same -B
 	}
 	if conflict := o.conflict(); conflict != "" {
 		return cli.Fail(cli.StatusUsage, "%s", conflict)

@@ -19,13 +19,14 @@ func TestMismatchedOptions(t *testing.T) {
 		{"fi_msg_pingpong -I 20 -S 64", "fi_msg_pingpong -I 10 -S 64", "4 bytes, where one of 64 was due"},
 		{"fi_msg_bw -I 100 -S 64 -W 32", "fi_msg_bw -I 100 -S 64 -W 8", ""},
 		{"fi_rma_pingpong -I 10 -S 64 -o read", "fi_rma_pingpong -I 10 -S 64 -o writedata", ""},
+		{"fi_rdm_pingpong", "fi_rdm_tagged_pingpong", "lost the peer"},
 		{"fi_rdm_pingpong -S 64", "fi_rma_pingpong -S 64", "24 bytes"},
 	} {
 		t.Run(c.server+" and "+c.client, func(t *testing.T) {
 			t.Parallel()
-			server, address := serve(t, c.server+" --timeout 2")
-			client := ours(t, blocking(c.client+" --timeout 2 "+address)).start()
-			client.exits(1, 61, 74, 107).says(sameOptions)
+			server, address := serve(t, c.server+" --timeout 1")
+			client := ours(t, blocking(c.client+" --timeout 1 "+address)).start()
+			client.exits(61, 74, 107, 111).says("the same options")
 			server.exits(61, 74, 107).says(sameOptions, c.says)
 		})
 	}
