@@ -105,7 +105,7 @@ func (c *conn) finishWrite() {
 // settleWrite answers a write or a plain atomic, and reports whether it was applied.
 func (c *conn) settleWrite() bool {
 	in := &c.in
-	c.numberArrival()
+	c.numberArrival(in.flags)
 	if in.denied != allowed {
 		c.control(control{kind: link.Deny, id: uint32(in.received), tag: uint64(in.denied)})
 		return false

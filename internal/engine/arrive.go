@@ -44,10 +44,14 @@ type arrival struct {
 
 // Deliver implements link.Sink.
 func (c *conn) Deliver(h *link.Header, payload []byte) bool {
-	if h.Kind >= link.Offer {
-		return c.admit(h) && c.onControl(h)
-	}
-	if !c.admit(h) || !c.beginFrame(h) {
+	switch {
+	case !c.admit(h):
+		return false
+	case h.Kind == link.Message && c.deliverNow(h, payload):
+		return c.broken == nil
+	case h.Kind >= link.Offer:
+		return c.onControl(h)
+	case !c.beginFrame(h):
 		return false
 	}
 	in := &c.in
@@ -201,10 +205,7 @@ func (c *conn) finishArrival() {
 	switch in.kind { //nolint:exhaustive // nothing else arrives
 	case link.Message, link.Payload:
 		c.finishMessage()
-		c.numberArrival()
-		// The common case clears no more than it has set.
-		in.kind, in.flags, in.into, in.receive, in.kept = 0, 0, cursor{}, nil, nil
-		return
+		c.numberArrival(in.flags)
 	case link.Write:
 		c.finishWrite()
 	case link.Read:
@@ -224,11 +225,11 @@ func (a *arrival) drop() {
 }
 
 // numberArrival counts an operation, and sees to it that the peer hears of it.
-func (c *conn) numberArrival() {
+func (c *conn) numberArrival(flags link.Flags) {
 	in := &c.in
 	in.received++
 	switch {
-	case in.flags&link.WantAck == 0:
+	case flags&link.WantAck == 0:
 		if !in.owing && !c.foreign {
 			c.owe()
 		}

@@ -32,19 +32,51 @@ type message struct {
 	err     error    // it was claimed, and then its payload was lost
 }
 
-func (c *conn) envelopeOf(h *link.Header) envelope {
-	env := envelope{peer: c.peer, flags: h.Flags, size: int(h.Size)}
+func (env *envelope) read(from *peer, h *link.Header) {
+	env.peer, env.flags, env.size, env.tag, env.data = from, h.Flags, int(h.Size), 0, 0
 	if h.Flags&link.Tagged != 0 {
 		env.tag = h.Tag
 	}
 	if h.Flags&link.HasData != 0 {
 		env.data = h.Data
 	}
-	return env
+}
+
+// deliverNow is the short way for a message in one frame whose receive is a plain buffer. It reports whether
+// it has dealt with the frame.
+func (c *conn) deliverNow(h *link.Header, payload []byte) bool {
+	if c.in.kind != 0 || h.Size != uint64(len(payload)) {
+		return false
+	}
+	e, tag := c.ep, h.Tag
+	if h.Flags&link.Tagged == 0 {
+		tag = 0
+	}
+	r := e.inbox.posted[class(h.Flags&link.Tagged != 0)].Find(tag, c.peer.key)
+	if r == nil || len(r.buf) < len(payload) || r.multi != nil || r.maxAlloc > 0 {
+		return false
+	}
+	if !c.foreign && !c.charge(len(payload)) {
+		return true
+	}
+	r.unpost()
+	r.got.read(c.peer, h)
+	copy(r.buf, payload)
+	e.countArrival(len(payload))
+	r.report(0, nil)
+	r.free()
+	c.numberArrival(h.Flags)
+	return true
+}
+
+func (e *endpoint) countArrival(size int) {
+	e.stats.MessagesReceived++
+	e.stats.BytesReceived += uint64(size)
 }
 
 func (c *conn) beginMessage(h *link.Header) bool {
-	env := c.envelopeOf(h)
+	var env envelope
+	env.read(c.peer, h)
 	if !c.foreign && !c.charge(env.size) {
 		return false
 	}
@@ -86,8 +118,7 @@ func (c *conn) redirect() {
 
 func (c *conn) finishMessage() {
 	in := &c.in
-	c.ep.stats.MessagesReceived++
-	c.ep.stats.BytesReceived += uint64(in.size)
+	c.ep.countArrival(in.size)
 	if in.kept != nil {
 		c.redirect()
 	}
@@ -109,7 +140,8 @@ func (c *conn) onOffer(h *link.Header) bool {
 	if c.ep.closing && !c.foreign {
 		return true // Closing tells the peer that it will not be granted
 	}
-	env := c.envelopeOf(h)
+	var env envelope
+	env.read(c.peer, h)
 	r := c.ep.inbox.matchPosted(&env)
 	if r == nil && c.putsOff(0) {
 		return false

@@ -37,7 +37,7 @@ func (m *multi) cut(env *envelope) *receive {
 // seek fills the buffer with kept messages, starting with next, and posts what is left of it.
 func (m *multi) seek(next *message) {
 	b := m.buffer
-	for ; next != nil; next = b.box.kept[b.class()].Find(&b.place.Pattern) {
+	for ; next != nil; next = b.findKept() {
 		part := m.cut(&next.envelope)
 		if part != nil {
 			next.giveTo(part)

@@ -18,12 +18,12 @@ func (e *endpoint) peekOrClaim(op *driver.Op, from *peer) error {
 		return fault.Invalid("no message was claimed with this token")
 	case op.Flags&driver.Peek != 0 && m != nil:
 		return fault.Invalid("a message is claimed with this token already")
-	case op.Flags&driver.Peek != 0:
-		pattern := patternOf(op, from)
-		m = box.kept[class(op.Kind == driver.OpRecvTagged)].Find(&pattern)
 	}
 
 	r := e.newReceive(op, from)
+	if op.Flags&driver.Peek != 0 {
+		m = r.findKept()
+	}
 	if op.Flags&(driver.Peek|driver.Discard) != 0 {
 		clear(r.vec)
 		r.buf, r.vec, r.room, r.maxAlloc = nil, r.vec[:0], 0, 0

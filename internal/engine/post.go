@@ -87,16 +87,23 @@ func (c *conn) sendNow(op *driver.Op) bool {
 	return true
 }
 
-// gathers decides whether op may wait to share a write. The first sends after a poll never do, since an
-// answer may depend on them. After a long burst only the very first is spared.
+const (
+	longBurst = 8 // sends
+	longRun   = 4 // bursts
+)
+
+// gathers decides whether op may wait to share a write. The first two sends after a poll do not, since an
+// answer may depend on them. After a long burst only the first is spared, and after a run of them, none.
 func (c *conn) gathers(op *driver.Op) bool {
 	out := &c.out
 	if out.burstAt != c.domain.flushes {
-		out.streaming = out.burst > 4
+		if out.longBursts++; out.burst < longBurst {
+			out.longBursts = 0
+		}
 		out.burstAt, out.burst = c.domain.flushes, 0
 	}
 	out.burst++
-	burst := out.burst > 2 || out.burst > 1 && out.streaming
+	burst := out.burst > 2 || out.burst > 1 && out.longBursts > 0 || out.longBursts >= longRun
 	return op.Call == nil && (burst && !c.ep.NoGather || op.Flags&driver.More != 0)
 }
 

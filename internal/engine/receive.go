@@ -43,28 +43,28 @@ func (e *endpoint) postReceive(op *driver.Op, from *peer) error {
 	if op.Flags&(driver.Peek|driver.Claim) != 0 {
 		return e.peekOrClaim(op, from)
 	}
-	pattern := patternOf(op, from)
-	m := box.kept[class(op.Kind == driver.OpRecvTagged)].Find(&pattern)
-	if m == nil && e.closing {
-		return fault.Closed("endpoint")
-	}
-	if m == nil && box.postedCount() >= e.RxDepth {
-		return fault.ErrAgain
-	}
 	r := e.newReceive(op, from)
-	r.place.Pattern = pattern
-	r.seek(m)
+	switch m := r.findKept(); {
+	case m != nil:
+		r.seek(m)
+	case e.closing:
+		r.free()
+		return fault.Closed("endpoint")
+	case box.postedCount() >= e.RxDepth:
+		r.free()
+		return fault.ErrAgain
+	default:
+		r.wait()
+	}
 	return nil
 }
 
-func patternOf(op *driver.Op, from *peer) (p match.Pattern) {
-	if op.Kind == driver.OpRecvTagged {
-		p.Tag, p.Ignore = op.Tag, op.Ignore
+// findKept returns the oldest kept message that r accepts, or nil.
+func (r *receive) findKept() *message {
+	if kept := &r.box.kept[r.class()]; kept.Len() > 0 {
+		return kept.Find(&r.place.Pattern)
 	}
-	if from != nil {
-		p.Source = from.key
-	}
-	return p
+	return nil
 }
 
 func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
@@ -74,6 +74,12 @@ func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
 	r.place.Age, r.place.Item, r.box, r.from, r.record = box.ages, r, box, from, op.Peer
 	r.kind, r.flags, r.token, r.call = op.Kind, op.Flags, op.Token, op.Call
 	r.buf, r.room, r.maxAlloc = op.Buf, op.Len, op.MaxAlloc
+	if op.Kind == driver.OpRecvTagged {
+		r.place.Tag, r.place.Ignore = op.Tag, op.Ignore
+	}
+	if from != nil {
+		r.place.Source = from.key
+	}
 	if op.Vec != nil {
 		r.vec = append(r.vec, op.Vec...)
 	}
@@ -179,7 +185,7 @@ func (r *receive) redirect(to *peer) {
 	r.seekAgain()
 }
 
-func (r *receive) seekAgain() { r.seek(r.box.kept[r.class()].Find(&r.place.Pattern)) }
+func (r *receive) seekAgain() { r.seek(r.findKept()) }
 
 // interrupt handles a receive whose message was cut off. One from any sender is not that sender's to fail,
 // so it goes back to its place.

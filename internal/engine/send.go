@@ -35,9 +35,9 @@ type outbound struct {
 	lastInject  uint64 // the newest that wrote no entry
 	lastAccess  uint64 // the newest that a direct access must not pass
 
-	burst     int
-	burstAt   uint64
-	streaming bool
+	burst      int
+	burstAt    uint64
+	longBursts int // in a row
 }
 
 func (o *outbound) idle() bool { return !o.full && o.current == nil && o.controls.Len() == 0 }
