@@ -1,0 +1,242 @@
+//go:build ofi && linux && cgo
+
+package ofi
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
+)
+
+// sparesWithScratch bounds the memory that finished operations keep for later ones.
+const sparesWithScratch = 256
+
+type opState uint8
+
+const (
+	spare   opState = iota
+	queued          // here, because C had no room or it must wait its turn
+	inC             // posted
+	claimed         // finished, but C knows a message by its context
+)
+
+// operation is a driver.Op from its acceptance to its completion.
+type operation struct {
+	ep      *endpoint
+	request libfabric.Request
+	pieces  [libfabric.MaxPieces]libfabric.Piece
+	state   opState
+	serial  uint64 // the order of posting
+
+	flags driver.Flags
+	token any
+	call  *driver.Call
+	peer  *peer // nil for a receive from any sender
+	// cause is why it was withdrawn, for when C confirms that.
+	cause error
+
+	// C sees one piece of memory: buf, or else scratch. What arrives in scratch goes on to buf or vec.
+	buf     []byte
+	vec     [][]byte
+	scratch []byte
+	staged  bool
+
+	// These are set from expose to conceal.
+	exposed   bool
+	pin       runtime.Pinner
+	bounce    *bounceBuffer
+	ownRegion bool
+}
+
+func (o *operation) kind() driver.OpKind { return o.request.Kind }
+
+const injectFlags = driver.Inject | driver.NoCompletion
+
+func (o *operation) injected() bool { return o.flags&injectFlags == injectFlags }
+
+// fills reports whether data comes into the operation's memory.
+func (o *operation) fills() bool {
+	k := o.kind()
+	return k.Receives() || k == driver.OpRead || k >= driver.OpFetchAtomic
+}
+
+func (e *endpoint) newOperation() *operation {
+	if n := len(e.spare); n > 0 {
+		o := e.spare[n-1]
+		e.spare = e.spare[:n-1]
+		return o
+	}
+	o := &operation{ep: e, request: libfabric.Request{Context: e.contexts.Add()}}
+	e.operations = append(e.operations, o)
+	return o
+}
+
+// accept copies what is needed of op, which is valid only during Post.
+func (o *operation) accept(op *driver.Op, p *peer) {
+	e := o.ep
+	e.serial++
+	o.state, o.serial, o.peer = queued, e.serial, p
+	o.flags, o.token, o.call = op.Flags, op.Token, op.Call
+	if op.Call != nil {
+		op.Call.Handle = o
+	}
+	o.request = libfabric.Request{Kind: op.Kind, Flags: libfabric.Completion, Context: o.request.Context, Tag: op.Tag, Len: op.Len}
+
+	lateWrite := op.Kind == driver.OpRead && e.domain.local
+	o.staged = op.Vec != nil || op.Flags&driver.Inject != 0 || op.Kind >= driver.OpAtomic || lateWrite
+	switch {
+	case !o.staged:
+		o.buf = op.Buf
+	case op.Kind >= driver.OpAtomic:
+		o.buf, o.scratch = op.Result, slices.Grow(o.scratch[:0], 3*op.Len)[:3*op.Len]
+		gather(o.scratch[:0], op)
+		copy(o.scratch[2*op.Len:], op.Compare)
+	case o.fills():
+		o.buf, o.vec, o.scratch = op.Buf, slices.Clone(op.Vec), slices.Grow(o.scratch[:0], op.Len)[:op.Len]
+	default:
+		o.scratch = gather(slices.Grow(o.scratch[:0], op.Len), op)
+	}
+}
+
+func gather(into []byte, op *driver.Op) []byte {
+	into = append(into, op.Buf...)
+	for _, piece := range op.Vec {
+		into = append(into, piece...)
+	}
+	return into
+}
+
+func (o *operation) memory() []byte {
+	if o.staged {
+		return o.scratch
+	}
+	return o.buf
+}
+
+// deliver moves the n bytes that have arrived to the caller's memory, unless C put them there.
+func (o *operation) deliver(n int) {
+	if !o.staged && o.bounce == nil {
+		return
+	}
+	data := o.request.Memory
+	if o.kind() >= driver.OpAtomic {
+		data = data[o.request.Len:]
+	}
+	data = data[:n]
+	copy(o.buf, data)
+	for _, piece := range o.vec {
+		data = data[copy(piece, data):]
+	}
+}
+
+// submit hands o to C. If C has no room it returns false, and o is still queued. If C refuses o, that is
+// its error.
+func (o *operation) submit() (taken bool, err error) {
+	if err := o.expose(); err != nil {
+		return true, err
+	}
+	o.request.Peer = libfabric.NoAddr
+	if o.peer != nil {
+		o.request.Peer = o.peer.addr
+	}
+	errno := o.ep.c.Post(&o.request)
+	if errno == 0 {
+		o.state = inC
+		return true, nil
+	}
+	if errno == libfabric.ErrAgain {
+		return false, nil
+	}
+	return true, o.explain(&libfabric.Result{Err: errno})
+}
+
+func (e *endpoint) recycle(o *operation) {
+	o.forget()
+	o.state = spare
+	if cap(o.scratch) > injectSize || len(e.spare) >= sparesWithScratch {
+		o.scratch = nil
+	}
+	e.spare = append(e.spare, o)
+}
+
+func (o *operation) forget() {
+	o.conceal()
+	o.token, o.call, o.peer, o.cause, o.buf, o.vec = nil, nil, nil, nil, nil, nil
+}
+
+// pending returns the operations that have not completed and are wanted, oldest first.
+func (e *endpoint) pending(wanted func(*operation) bool) []*operation {
+	var found []*operation
+	for _, o := range e.operations {
+		if (o.state == queued || o.state == inC) && wanted(o) {
+			found = append(found, o)
+		}
+	}
+	slices.SortFunc(found, func(a, b *operation) int { return cmp.Compare(a.serial, b.serial) })
+	return found
+}
+
+// fail completes an operation that is in no queue, and that C does not hold.
+func (o *operation) fail(cause error) {
+	if o.kind().Receives() {
+		o.ep.finishReceive(o, &libfabric.Result{Source: libfabric.NoAddr}, cause)
+	} else {
+		o.ep.finishTransmit(o, cause)
+	}
+}
+
+// withdraw reports whether it has completed o with cause, and so without effect.
+func (o *operation) withdraw(cause error) bool {
+	e := o.ep
+	switch {
+	case o.state == queued:
+		e.unqueue(o)
+		o.fail(cause)
+		return true
+	case o.state != inC || !o.kind().Receives() || e.domain.noCancel:
+		return false
+	}
+	o.cause, e.withdrawn = cause, 0
+	serial := o.serial
+	e.c.Cancel(o.request.Context)
+	for o.state == inC && e.read() > 0 { //nolint:revive // reading is the work
+	}
+	e.afterRead()
+	return e.withdrawn == serial
+}
+
+func (e *endpoint) unqueue(o *operation) {
+	q := &e.backlog
+	if !o.kind().Receives() {
+		q = &o.peer.queue
+	}
+	for i := range q.Len() {
+		if *q.At(i) == o {
+			q.Remove(i)
+			return
+		}
+	}
+}
+
+func (e *endpoint) Cancel(token any) bool {
+	for _, o := range e.pending(func(o *operation) bool { return o.call == nil && !o.injected() && o.token == token }) {
+		if o.withdraw(fault.ErrCanceled) {
+			return true
+		}
+	}
+	return false
+}
+
+// Withdraw implements driver.Handle.
+func (o *operation) Withdraw(cause error) { o.withdraw(cause) }
+
+// Abort implements driver.Handle. C lets go of an operation that has started only when its endpoint closes.
+func (o *operation) Abort(cause error) {
+	if !o.withdraw(cause) && o.state == inC {
+		o.ep.reset(o, cause)
+	}
+}

@@ -1,0 +1,110 @@
+//go:build ofi && linux && cgo
+
+package ofi
+
+import (
+	"time"
+
+	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
+)
+
+// What C gives no wake-up for is polled by a timer, whose period grows with the time that nothing happens.
+const (
+	shortestTick = 50 * time.Microsecond
+	busyTick     = time.Millisecond // the longest while transmits are under way
+	longestTick  = 10 * time.Millisecond
+	// patience is how many periods fit in that time, so the delay is a small part of it.
+	patience = 8
+
+	// pollsPerEvent spares a spinning caller most reads of the event queue.
+	pollsPerEvent = 64
+)
+
+// Poll implements progress.Source. Reading a completion queue is what makes C progress.
+func (d *domain) Poll() (worked bool) {
+	// An endpoint may leave the list, and a reset one joins it again at the end.
+	for i := len(d.endpoints) - 1; i >= 0; i-- {
+		worked = d.endpoints[i].poll() || worked
+	}
+	if d.untilEvents--; d.events != nil && d.untilEvents <= 0 {
+		d.untilEvents = pollsPerEvent
+		worked = d.readEvents() || worked
+	}
+	d.written.Notify()
+	d.active = d.active || worked
+	return worked
+}
+
+// Flush implements progress.Source. Nothing is gathered.
+func (*domain) Flush() {}
+
+// Arm implements progress.Source.
+func (d *domain) Arm() (idle bool) {
+	d.untilEvents = 0
+	d.fds = d.fds[:0]
+	if d.restless && d.napIsDue() {
+		d.waiter.arm(nil, d.tick(false))
+		return true
+	}
+	blind, busy := d.watchers > 0, false
+	watch := func(w *libfabric.Waitable) bool {
+		if !w.TryWait() {
+			return false
+		}
+		if w.FD >= 0 {
+			d.fds = append(d.fds, w.FD)
+		}
+		blind = blind || w.FD < 0
+		return true
+	}
+	if d.events != nil && !watch(&d.events.Waitable) {
+		return false
+	}
+	for _, e := range d.endpoints {
+		if !watch(&e.c.Waitable) {
+			return false
+		}
+		blind = blind || len(e.blocked) > 0 || e.backlog.Len() > 0 && e.recvsInC == 0
+		busy = busy || e.transmitsInC > 0
+	}
+	var tick time.Duration
+	if blind {
+		tick = d.tick(busy)
+	}
+	d.waiter.arm(d.fds, tick)
+	return true
+}
+
+// napIsDue reports whether the wait object has long been ready to no effect. Serving a stream of remote accesses
+// looks the same, and is slowed.
+func (d *domain) napIsDue() bool {
+	const fruitless, betweenNaps = 256, 16
+	if d.active || d.waiter.slept.Swap(false) {
+		d.armings = 0
+		d.noteActivity(time.Now())
+	}
+	d.armings++
+	return d.armings > fruitless && d.armings%betweenNaps == 0
+}
+
+func (d *domain) noteActivity(now time.Time) {
+	d.active, d.lastActive = false, now
+}
+
+func (d *domain) tick(busy bool) time.Duration {
+	now := time.Now()
+	if d.active {
+		d.noteActivity(now)
+	}
+	tick := min(max(now.Sub(d.lastActive)/patience, shortestTick), longestTick)
+	if busy {
+		return min(tick, busyTick)
+	}
+	return tick
+}
+
+// stir says that the timer may be needed, and soon.
+func (d *domain) stir() {
+	d.active = true
+	d.loop.Stir()
+}
