@@ -118,13 +118,7 @@ func (e exercise) libfabric(provider string, size int) contender {
 	return c
 }
 
-// ucxQuickStart hooks mmap by relocation. Patching its code, the default, takes 0.4 s in every process.
-const ucxQuickStart = "UCX_MEM_MMAP_HOOK_MODE=reloc"
-
-var ucxTransports = map[string][]string{
-	"tcp": {"UCX_TLS=tcp,self", "UCX_NET_DEVICES=lo", ucxQuickStart},
-	"shm": {"UCX_TLS=sm,self", ucxQuickStart},
-}
+var ucxTransports = map[string][]string{"tcp": {"UCX_TLS=tcp,self", "UCX_NET_DEVICES=lo"}, "shm": {"UCX_TLS=sm,self"}}
 
 func (e exercise) ucxPeer(provider string, size int) contender {
 	return contender{name: "UCX", tool: ucxPerftest, plan: func(j job) plan {

@@ -99,7 +99,13 @@ var ucxPerftest = tool{"ucx_perftest", func(ctx context.Context, _ string) (inst
 	if err != nil {
 		return installed{}, missingError("UCX, since ucx_perftest is neither in C_PEERS nor on the PATH (conda-forge: ucx)")
 	}
-	return installed{Path: path, Version: "UCX " + ask(ctx, ucxVersion, nil, filepath.Join(filepath.Dir(path), "ucx_info"), "-v")}, nil
+	found := installed{Path: path, Version: "UCX " + ask(ctx, ucxVersion, nil, filepath.Join(filepath.Dir(path), "ucx_info"), "-v")}
+	// Hooking mmap by patching its code, the default, takes 0.4 s in every process. The other way is as fast
+	// in this release's loops, but hangs an older one.
+	if strings.HasPrefix(found.Version, "UCX 1.22.") {
+		found.Env = []string{"UCX_MEM_MMAP_HOOK_MODE=reloc"}
+	}
+	return found, nil
 }}
 
 // findPeer looks in C_PEERS, and then on the PATH.
