@@ -56,7 +56,7 @@ func collectives() section {
 			if size == 0 {
 				r.name, r.title = "group/"+provider+"/barrier", provider+", barrier"
 			}
-			r.peers, r.transfers = []contender{mpich(provider, size)}, 1
+			r.peers, r.transfers, r.placement = []contender{mpich(provider, size)}, 1, likeRanks
 			s.rows = append(s.rows, r.bounds(0, 1))
 		}
 	}

@@ -138,7 +138,13 @@ func (l *lab) machine() string {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only for a bad pointer
 	release, _, _ := strings.Cut(unix.ByteSliceToString(system.Release[:]), "-")
-	return text + ", Linux " + release
+	return fmt.Sprintf("%s, Linux %s; load at the start %.1f", text, release, loadAverage())
+}
+
+func loadAverage() (load float64) {
+	text, _ := os.ReadFile("/proc/loadavg")
+	_, _ = fmt.Sscan(string(text), &load)
+	return load
 }
 
 func addNew(list []string, s string) []string {

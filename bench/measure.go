@@ -171,7 +171,7 @@ func (r runner) cpus() (server, client []int, err error) {
 		return cores[:1], cores[:1], nil
 	case len(cores) < 2:
 		return nil, nil, errors.New("it needs two CPUs")
-	case r.row.placement == pinned:
+	case r.row.placement == pinned, r.row.placement == likeRanks:
 		return cores[:1], cores[1:], nil
 	default:
 		return nil, nil, nil
@@ -187,5 +187,7 @@ func (r runner) launch(ctx context.Context, args, env []string, cpus []int) (*pr
 	if r.verbose {
 		fmt.Fprintf(os.Stderr, "  CPUs %v: %s\n", cpus, shellWords(slices.Concat(env, argv)))
 	}
-	return launch(ctx, argv, env, cpus)
+	cmd := command(ctx, argv, env...)
+	cmd.SysProcAttr.Setsid = r.row.placement == likeRanks
+	return launch(cmd, cpus)
 }

@@ -38,9 +38,8 @@ type process struct {
 }
 
 // launch starts a process, on the given CPUs if there are any.
-func launch(ctx context.Context, argv, env []string, cpus []int) (*process, error) {
+func launch(cmd *exec.Cmd, cpus []int) (*process, error) {
 	p := &process{done: make(chan struct{})}
-	cmd := command(ctx, argv, env...)
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	if err := startOn(cmd, cpus); err != nil {
 		return nil, err

@@ -50,10 +50,11 @@ func (r row) bounds(must, aim float64) row {
 type placement int
 
 const (
-	pinned   placement = iota // each on a core of its own
-	unpinned                  // wherever the kernel likes
-	oneCore                   // both on the same core
-	oneProc                   // unpinned, with GOMAXPROCS=1
+	pinned    placement = iota // each on a core of its own
+	unpinned                   // wherever the kernel likes
+	likeRanks                  // pinned, and each in a session of its own as mpiexec has it, since the kernel shares time by session
+	oneCore                    // both on the same core
+	oneProc                    // unpinned, with GOMAXPROCS=1
 )
 
 // choose keeps the rows whose names match.
