@@ -107,8 +107,7 @@ func expect(s *side, e *end, o op, want []byte) {
 	s.Bytes("the message", e.Run(o).Buf, want)
 }
 
-// greet is a few steps that pass one message each way. Afterwards the sides are connected, and all that
-// they sent before has arrived or waits for a receive.
+// greet is a few steps that pass one message each way.
 func greet(s *side, e *end) {
 	hello := []byte("hello")
 	e.Start(recv(room(len(hello))), "greeting")
@@ -119,4 +118,9 @@ func greet(s *side, e *end) {
 	s.Ended(entry, "greeting", nil)
 	s.Bytes("the greeting", entry.Buf, hello)
 	s.Sync()
+}
+
+// acknowledged is a step after which the sides are connected, and A knows that all it sent has arrived.
+func acknowledged(s *side, e *end) {
+	s.Both(func() { e.Run(with(fabric.Delivery, send(nil))) }, func() { e.Run(recv(nil)) })
 }

@@ -200,7 +200,7 @@ func shutdown(s *side) {
 func shutdownCutShort(s *side) {
 	s.MayLose()
 	e := s.Connect(tight)
-	greet(s, e)
+	acknowledged(s, e)
 	s.A(func() {
 		for i := range 3 {
 			e.Start(stuckSend(i), i)

@@ -78,7 +78,7 @@ func silentHandshake(s *side) {
 
 func silentUnneeded(s *side) {
 	e := impatient(s, attr{})
-	s.Both(func() { e.Run(with(fabric.Delivery, send(nil))) }, func() { e.Run(recv(nil)) })
+	acknowledged(s, e)
 	s.WhileStopped(func() { time.Sleep(s.Scale(brief) * 3 / 2) })
 	greet(s, e)
 	s.Equal("connections lost", e.Stats().Losses, uint64(0))
@@ -86,7 +86,7 @@ func silentUnneeded(s *side) {
 
 func silentClose(s *side) {
 	e := impatient(s, attr{})
-	s.Both(func() { e.Run(with(fabric.Delivery, send(nil))) }, func() { e.Run(recv(nil)) })
+	acknowledged(s, e)
 	s.WhileStopped(func() {
 		for range 17 {
 			s.OK(e.TryInject([]byte("unconfirmed"), e.To))
