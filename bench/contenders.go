@@ -89,6 +89,11 @@ func (e exercise) with(flags string) exercise {
 // fabtestsPlan serves our programs and their C twins alike.
 func (e exercise) fabtestsPlan(provider string, size int, j job) plan {
 	args := words("-p", provider, "-s", loopback, "-S", size, "-W", e.window, "-w", j.warmup, "-I", j.iterations, "-m", e.flags)
+	// ucx_perftest posts each receive after its send, off the timed path. For a large message that could let the
+	// answer arrive before its receive.
+	if e == taggedPingpong && size <= 4*kib {
+		args = extend(args, "-r")
+	}
 	return plan{server: extend(args, "-B", j.port), client: extend(args, "-P", j.port, loopback), ready: hasSpoken, parse: parseFabtests}
 }
 
