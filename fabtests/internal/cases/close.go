@@ -63,6 +63,9 @@ var closeCases = []stage.Case{
 func injectAndExit(s *side) {
 	const count = 100
 	e := s.Pair()
+	if s.Info.Type == fabric.RDM {
+		e.Insert(e.Name()) // as programs that insert every rank do
+	}
 	s.Exit(func() {
 		for i := range count {
 			s.OK(e.TryInject(pattern(i, 6), e.To))

@@ -69,14 +69,12 @@ func runClient(ctx context.Context, o options) (err error) {
 	}()
 
 	for _, provider := range providers {
-		start := time.Now()
 		if err := c.test(ctx, provider); err != nil {
 			c.results.record(provider, setUpRow, "", err)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		say("tested %s in %.1f s", provider, time.Since(start).Seconds())
 	}
 	err = c.results.print(os.Stdout)
 	session.answer("", err)
