@@ -243,9 +243,18 @@ func (s *session) patiently(f func() error) error {
 // sync returns when both ends have called it.
 func (s *session) sync() error {
 	if s.sideSync {
-		return s.side.swap(sideSync, sideSync)
+		return s.syncOnSide(sideSync)
 	}
 	return s.syncInBand()
+}
+
+// syncOnSide polls before and after, which orders our use of the region with the peer's accesses to it.
+// The library cannot know of an order that passes through the side socket alone.
+func (s *session) syncOnSide(word string) error {
+	_, before := s.rx.queue.Poll(nil)
+	err := s.side.swap(word, word)
+	_, after := s.rx.queue.Poll(nil)
+	return cmp.Or(before, err, after)
 }
 
 func (s *session) syncInBand() error {
@@ -258,7 +267,7 @@ func (s *session) syncInBand() error {
 // finish is the last exchange, after which either end may close.
 func (s *session) finish() error {
 	if s.sideSync {
-		return s.side.swap(sideReady, sideReady)
+		return s.syncOnSide(sideReady)
 	}
 	return s.handshake(ack)
 }
