@@ -39,8 +39,8 @@ func (a address) socketName() string {
 	return fmt.Sprintf("%sport-%d", socketPrefix, a.port)
 }
 
-// parseSource reads a local name, in which the port is optional.
-func parseSource(ctx context.Context, name string) (address, error) {
+// parseLocal reads a local name, in which the port is optional.
+func parseLocal(ctx context.Context, name string) (address, error) {
 	if a, isWord, err := parseWord(name); isWord {
 		return a, err
 	}
@@ -67,7 +67,7 @@ func parseSource(ctx context.Context, name string) (address, error) {
 
 // parsePeer reads a name to dial.
 func parsePeer(ctx context.Context, name string) (address, error) {
-	a, err := parseSource(ctx, name)
+	a, err := parseLocal(ctx, name)
 	if err == nil && a == (address{}) {
 		err = fault.Invalid("%q has no port; write host:port or shm://NAME, or use the peer's Name", name)
 	}

@@ -60,7 +60,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, error) {
 	to, err := parseCanonical(a.Name)
 	if err == nil && a.Source != "" {
-		_, err = parseSource(ctx, a.Source)
+		_, err = parseLocal(ctx, a.Source)
 	}
 	if err != nil {
 		return meeting{}, err

@@ -23,31 +23,38 @@ type mapper struct {
 	latest *view
 	views  map[regionID]*view
 	asks   int
-	lent   map[*region]struct{} // this side's regions that the peer maps
+	lent   map[*region]bool // this side's regions that the peer maps, and whether as a mirror
 }
 
 // view is what is known of a peer's region.
 type view struct {
 	id     regionID
 	asked  bool
-	access driver.Access // none unless it is mapped
+	access driver.Access
 	mem    []byte
 	bytes  []byte
 	words  regionWords
 }
 
 func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
+	if c.assisted.into != nil {
+		return c.full()
+	}
 	v, dst := c.reach(to, len(src), driver.RemoteWrite)
-	if v == nil {
+	if len(dst) == 0 {
 		return link.Declined
 	}
 	shared.Released()
-	if last := len(src) - 1; last >= 0 {
-		shared.Copy(dst, src[:last])
-		shared.OrderStores()
-		dst[last] = src[last]
+	part := 0
+	if len(src) >= minAssisted {
+		part = c.invite(v, to.Offset, src)
 	}
-	if shared.Fence(); v.words.revoked.Load() != 0 {
+	if part == 0 {
+		shared.Copy(dst, src[:len(src)-1])
+	} else if c.putAssisted(v, dst, src, part) {
+		return link.Pending
+	}
+	if putLast(dst, src); v.words.revoked.Load() != 0 {
 		return link.Declined
 	}
 	if v.words.watched.Load() != 0 {
@@ -56,9 +63,19 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	return link.Done
 }
 
+// putLast completes a write, after which the region's words can be believed.
+func putLast(dst, src []byte) {
+	shared.OrderStores()
+	dst[len(src)-1] = src[len(src)-1]
+	shared.Fence()
+}
+
 func (c *conn) Get(from *driver.Piece, dst []byte, _ bool) link.Result {
+	if c.assisted.into != nil {
+		return c.full()
+	}
 	v, src := c.reach(from, len(dst), driver.RemoteRead)
-	if v == nil {
+	if src == nil {
 		return link.Declined
 	}
 	shared.Copy(dst, src)
@@ -74,7 +91,7 @@ func (c *conn) touch() {
 	c.owes = c.Send(&link.Header{Kind: link.Touch}, nil, false) == link.Full
 }
 
-// reach returns n bytes of a peer's region, or a nil view. It believes the owner, not the Remote.
+// reach returns n bytes of a peer's region, or nil. It believes the owner, not the Remote.
 func (c *conn) reach(p *driver.Piece, n int, need driver.Access) (*view, []byte) {
 	v, id := c.latest, regionID{p.Remote.Handle, p.Remote.Key}
 	if v == nil || v.id != id {
@@ -83,16 +100,14 @@ func (c *conn) reach(p *driver.Piece, n int, need driver.Access) (*view, []byte)
 		}
 		c.latest = v
 	}
-	size := uint64(len(v.bytes))
-	if v.access&need == 0 || p.Remote.Base != 0 || p.Offset > size || uint64(n) > size-p.Offset ||
-		c.hungUp || c.peer.closed.Load() != 0 {
+	if v.access&need == 0 || p.Remote.Base != 0 || c.hungUp || c.peer.closed.Load() != 0 {
 		return nil, nil
 	}
 	if v.words.revoked.Load() != 0 {
 		c.forget(v)
 		return nil, nil
 	}
-	return v, v.bytes[p.Offset:][:n]
+	return v, within(v.bytes, p.Offset, n)
 }
 
 // lookUp returns a view that is mapped, or nil.
@@ -122,40 +137,59 @@ func (c *conn) ask(id regionID) {
 	}
 	id.put(body)
 	c.commit(recordAsk, regionIDLen)
+	c.addView(id).asked = true
+	c.asks++
+}
+
+func (c *conn) addView(id regionID) *view {
 	for _, v := range c.views {
 		if len(c.views) < maxViews {
 			break
-		} else if !v.asked {
+		} else if !v.asked && v != c.assisted.into {
 			c.forget(v)
 		}
 	}
 	if c.views == nil {
 		c.views = make(map[regionID]*view)
 	}
-	c.views[id] = &view{id: id, asked: true}
-	c.asks++
+	c.views[id] = &view{id: id}
+	return c.views[id]
 }
 
 // learnRegion takes the owner's word on a region. One that cannot be mapped goes on being reached by frames.
 func (c *conn) learnRegion(n notice, fds descriptors) {
-	v := c.views[n.region]
-	if v == nil || !v.asked {
-		if v != nil && n.kind == noticeNoRegion {
-			c.forget(v)
+	if v := c.views[n.region]; v != nil && v.asked {
+		v.asked = false
+		c.asks--
+		if n.kind == noticeRegion {
+			v.access = n.access
+			c.mapView(v, n, fds)
 		}
 		return
 	}
-	v.asked = false
-	c.asks--
-	if n.kind != noticeRegion || len(fds) != 1 || n.size > math.MaxInt-regionStart {
+	for _, id := range []regionID{n.region, mirrorID(n.region.handle)} {
+		if v := c.views[id]; v != nil && !v.asked && n.kind == noticeNoRegion {
+			c.forget(v)
+		}
+	}
+}
+
+func (c *conn) learnMirror(n notice, fds descriptors) {
+	if id := mirrorID(n.region.handle); c.memory != nil && c.views[id] == nil {
+		c.mapView(c.addView(id), n, fds)
+	}
+}
+
+func (c *conn) mapView(v *view, n notice, fds descriptors) {
+	if len(fds) != 1 || n.size > math.MaxInt-regionStart {
 		return
 	}
 	mem, err := shared.Map(fds[0], regionStart+int(n.size))
 	if err != nil {
-		c.t.logger.Info("shm: a peer's region is reached through the ring", "pid", c.pid, "reason", err)
+		c.t.logger.Info("shm: cannot map a peer's region", "pid", c.pid, "reason", err)
 		return
 	}
-	v.access, v.mem, v.bytes, v.words = n.access, mem, mem[regionStart:], regionWordsOf(mem)
+	v.mem, v.bytes, v.words = mem, mem[regionStart:], regionWordsOf(mem)
 }
 
 func (c *conn) forget(v *view) {

@@ -82,6 +82,7 @@ const (
 	noticeWake     noticeKind = iota + 1 // in place of the eventfd
 	noticeRegion                         // answers recordAsk, with the region's memfd
 	noticeNoRegion                       // answers recordAsk, or says that a region has closed
+	noticeMirror                         // with the memfd of a region that sources lie in
 )
 
 const noticeLen = 32
@@ -91,10 +92,10 @@ type regionID struct{ handle, key uint64 }
 
 const regionIDLen = 16
 
-func (id regionID) put(b []byte) {
-	le.PutUint64(b, id.handle)
-	le.PutUint64(b[8:], id.key)
-}
+// mirrorID names a region as a mirror. No region has that key.
+func mirrorID(handle uint64) regionID { return regionID{handle: handle} }
+
+func (id regionID) put(b []byte) { putWords(b, id.handle, id.key) }
 
 func parseRegionID(b []byte) regionID { return regionID{le.Uint64(b), le.Uint64(b[8:])} }
 
@@ -106,7 +107,7 @@ func (n notice) encode() (b [noticeLen]byte) {
 }
 
 func parseNotice(b []byte) (notice, error) {
-	if len(b) != noticeLen || noticeKind(b[0]) < noticeWake || noticeKind(b[0]) > noticeNoRegion {
+	if len(b) != noticeLen || noticeKind(b[0]) < noticeWake || noticeKind(b[0]) > noticeMirror {
 		return notice{}, link.Violation("a packet on the socket is malformed")
 	}
 	return notice{noticeKind(b[0]), driver.Access(b[1]), parseRegionID(b[8:]), le.Uint64(b[24:])}, nil
@@ -117,9 +118,44 @@ const (
 	recordFrames ring.Kind = iota + 1 // whole frames, each a link.Header and a payload padded to 8 bytes
 	recordStart                       // a header and the start of its payload, which chunks complete
 	recordChunk
-	recordLoan // a header and the address of its payload in the sender
+	recordLoan // a header and the source of its payload
 	recordAsk  // a regionID that the sender would like to map
+	recordInvitation
 )
+
+// source is where bytes lie in their sender: at addr, and unless handle is 0, also at offset in that mirror.
+type source struct{ addr, handle, offset uint64 }
+
+const sourceLen = 24
+
+func (s source) put(b []byte) { putWords(b, s.addr, s.handle, s.offset) }
+
+func parseSource(b []byte) source { return source{le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:])} }
+
+// invitation asks a region's owner to copy length bytes from a source to offset.
+type invitation struct {
+	number         uint64
+	region         regionID
+	offset, length uint64
+	from           source
+}
+
+const invitationLen = 40 + sourceLen
+
+func (in invitation) put(b []byte) {
+	putWords(b, in.number, in.region.handle, in.region.key, in.offset, in.length)
+	in.from.put(b[40:])
+}
+
+func parseInvitation(b []byte) invitation {
+	return invitation{le.Uint64(b), parseRegionID(b[8:]), le.Uint64(b[24:]), le.Uint64(b[32:]), parseSource(b[40:])}
+}
+
+func putWords(b []byte, words ...uint64) {
+	for i, word := range words {
+		le.PutUint64(b[8*i:], word)
+	}
+}
 
 func padded(n int) int { return (n + 7) &^ 7 }
 
@@ -137,7 +173,8 @@ type side struct {
 	closed  *atomic.Uint64 // it has closed the link in an orderly way
 	borrows *atomic.Uint64 // it can read the other's memory
 	out     ring.Memory
-	loan    loanWords // about the payload that it lends
+	loan    loanWords      // about the payload that it lends
+	assist  *atomic.Uint64 // about its invitation: as loanWords.state, from loanShared to loanUnpushed
 }
 
 // loanWords is the borrower's answer to a recordLoan.
@@ -165,7 +202,7 @@ func sideOf(segment []byte, index int) side {
 	return side{
 		sleeper: ring.Sleeper{Word: word(0)}, closed: word(8), borrows: word(16),
 		out:  ring.Memory{Data: (*[ring.Size]byte)(segment[maxPageLen+index*ring.Size:]), Head: word(128), Tail: word(256)},
-		loan: loanWords{state: word(384), offset: word(392), length: word(400), addr: word(408)},
+		loan: loanWords{state: word(384), offset: word(392), length: word(400), addr: word(408)}, assist: word(512),
 	}
 }
 

@@ -99,6 +99,8 @@ func (c *conn) readNotices() {
 			c.fail(err)
 		} else if n.kind == noticeWake {
 			c.needPoll()
+		} else if n.kind == noticeMirror {
+			c.learnMirror(n, fds)
 		} else {
 			c.learnRegion(n, fds)
 		}
@@ -222,7 +224,7 @@ func (c *conn) Close() {
 	c.gate = nil
 	if c.sink != nil {
 		c.ended = true
-		c.recallWindow()
+		c.recall()
 		c.t.events.Remove(c.socket)
 		c.t.events.Remove(c.event)
 		is := func(other *conn) bool { return other == c }

@@ -56,7 +56,7 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (drive
 func listen(c config, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), a.Timeout)
 	defer cancel()
-	source, err := parseSource(ctx, a.Source)
+	source, err := parseLocal(ctx, a.Source)
 	if err != nil {
 		return nil, err
 	}

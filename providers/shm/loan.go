@@ -22,16 +22,19 @@ const (
 	// minWindow is the least that is worth a system call, and minShare the least that is worth two.
 	minWindow = 4 << 10
 	minShare  = 16 << 10
+	// A mirrored payload is read without one, so the lender is of help only from minMirroredShare.
+	minMirroredShare = 128 << 10
+	cacheLine        = 64
 	// minWakingShare is worth waking the lender for.
 	minWakingShare = 512 << 10
 	// recallPatience bounds the wait for a copy that is under way, where the peer's state cannot be seen.
 	recallPatience = 2 * time.Second
 )
 
-func (c *conn) lend(h *link.Header, payload []byte) link.Result {
-	var addr [8]byte
-	le.PutUint64(addr[:], cma.Address(payload))
-	if !c.write(recordLoan, h, addr[:]) {
+func (c *conn) lend(h *link.Header, payload []byte, from source) link.Result {
+	var where [sourceLen]byte
+	from.put(where[:])
+	if !c.write(recordLoan, h, where[:]) {
 		return c.full()
 	}
 	c.rest, c.lending = payload, true
@@ -78,7 +81,7 @@ func (c *conn) push() loanState {
 type borrower struct {
 	borrowing bool
 	borrowed  uint64 // the number of the loan
-	from      uint64 // the payload's address in the lender
+	from      source
 	size      int
 	window    []byte // held while the lender may write to it
 	share     int    // the length of the lender's part
@@ -88,8 +91,8 @@ type borrower struct {
 	unhelped bool // the lender cannot write here
 }
 
-func (c *conn) startBorrowing(addr uint64) {
-	c.borrowing, c.chores, c.from, c.size = true, true, addr, c.due
+func (c *conn) startBorrowing(from source) {
+	c.borrowing, c.chores, c.from, c.size = true, true, from, c.due
 	c.borrowed++
 	c.borrow()
 }
@@ -132,8 +135,8 @@ func (c *conn) offset() uint64 { return uint64(c.size - c.due) }
 
 func (c *conn) readOwnPart() {
 	n := len(c.window)
-	if c.share = 0; n >= minShare && !c.unhelped {
-		c.share = n / 2 &^ 63
+	from := c.from.plus(c.size - c.due)
+	if c.share = c.lendersShare(from, n) &^ (cacheLine - 1); c.share > 0 {
 		loan := &c.peer.loan
 		shared.Publish(loan.offset, c.offset())
 		shared.Publish(loan.length, uint64(c.share))
@@ -143,8 +146,23 @@ func (c *conn) readOwnPart() {
 			c.published(ring.Room)
 		}
 	}
-	c.readErr = c.memory.Read(c.window[c.share:n-1], c.last[:], c.from+c.offset()+uint64(c.share))
+	c.readErr = c.read(c.window[c.share:n-1], c.last[:], from.plus(c.share))
 }
+
+func (c *conn) lendersShare(from source, n int) int {
+	switch {
+	case n < minShare || c.unhelped:
+		return 0
+	case c.mirror(from, n) == nil:
+		return n / 2
+	case n < minMirroredShare:
+		return 0
+	}
+	return slowerShare(n)
+}
+
+// slowerShare is the part of n bytes that a system call copies while a plain copy does the rest.
+func slowerShare(n int) int { return max(0, n/16*7-24<<10) }
 
 // settleShare sees to the lender's part of the window, and reports whether the lender has let go of it.
 func (c *conn) settleShare() bool {
@@ -161,7 +179,7 @@ func (c *conn) settleShare() bool {
 		c.unhelped = true
 	}
 	if c.readErr == nil {
-		c.readErr = c.memory.Read(c.window[:c.share], nil, c.from+c.offset())
+		c.readErr = c.read(c.window[:c.share], nil, c.from.plus(c.size-c.due))
 	}
 	return true
 }
@@ -185,14 +203,14 @@ func (c *conn) endLoan(how loanState) {
 	c.published(ring.Room)
 }
 
-// recallWindow returns once the lender cannot write to the window. The gate is closed, so only a system call
-// that is already under way matters, and a process that is stopped or dead is in none.
-func (c *conn) recallWindow() {
-	if c.window == nil {
-		return
+// recall returns once the peer is not copying to a window or from a Put. The gate is closed, so only a system
+// call that is already under way matters, and a process that is stopped or dead is in none.
+func (c *conn) recall() {
+	copying := func() bool {
+		return c.window != nil && c.lenderPushing() || c.assisted.into != nil && c.targetCopying()
 	}
 	socket := []unix.PollFd{{Fd: int32(c.socket)}}
-	for start := time.Now(); c.lenderPushing() && time.Since(start) < recallPatience; {
+	for start := time.Now(); copying() && time.Since(start) < recallPatience; {
 		if n, _ := unix.Poll(socket, 1); n > 0 || cma.Halted(c.pid) {
 			return
 		}

@@ -5,11 +5,13 @@ package shm
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
@@ -39,7 +41,8 @@ func (t *transport) Alloc(size int, key uint64, access driver.Access) (link.Memo
 	if unix.Sysinfo(&system) == nil && uint64(size)/uint64(system.Unit) > uint64(system.Totalram+system.Totalswap) {
 		return nil, fmt.Errorf("%w: %d bytes are more than this host has", unix.ENOMEM, size)
 	}
-	if size == 0 || access&driver.Direct == 0 || access&(driver.RemoteRead|driver.RemoteWrite) == 0 {
+	direct := size > 0 && access&driver.Direct != 0
+	if !direct && (size <= chunkLen || t.config.disableCMA) { // it would never be mirrored either
 		mem, err := shared.Private(max(size, 1))
 		if err != nil {
 			return nil, err
@@ -50,10 +53,14 @@ func (t *transport) Alloc(size int, key uint64, access driver.Access) (link.Memo
 	if err != nil {
 		return nil, fmt.Errorf("%w; each region from Alloc holds a descriptor (see ulimit -n)", err)
 	}
-	r := &region{t: t, id: regionID{handle: rand.Uint64(), key: key}, access: access, fd: fd, mem: mem, words: regionWordsOf(mem)}
+	r := &region{t: t, id: regionID{handle: rand.Uint64() | 1, key: key}, access: access, fd: fd, mem: mem, words: regionWordsOf(mem)}
 	t.loop.Lock()
 	defer t.loop.Unlock()
-	t.regions[r.id] = r
+	if direct {
+		t.regions[r.id] = r
+	}
+	at, _ := t.placeOf(cma.Address(r.Bytes()))
+	t.byAddress = slices.Insert(t.byAddress, at, r)
 	return r, nil
 }
 
@@ -70,7 +77,25 @@ type region struct {
 
 func (r *region) Bytes() []byte { return r.mem[regionStart:] }
 
-func (r *region) Export() (handle, addr uint64, direct bool) { return r.id.handle, 0, true }
+func (r *region) Export() (handle, addr uint64, direct bool) {
+	return r.id.handle, 0, r.access&driver.Direct != 0
+}
+
+// writable returns n bytes that peers may write, or nil. The region may be nil.
+func (r *region) writable(offset uint64, n int) []byte {
+	if r == nil || r.access&driver.RemoteWrite == 0 {
+		return nil
+	}
+	return within(r.Bytes(), offset, n)
+}
+
+// within returns n bytes of mem, or nil if they do not lie in it.
+func within(mem []byte, offset uint64, n int) []byte {
+	if size := uint64(len(mem)); offset > size || uint64(n) > size-offset {
+		return nil
+	}
+	return mem[offset:][:n]
+}
 
 func (r *region) Watch(sleeping bool) {
 	if !sleeping {
@@ -84,6 +109,8 @@ func (r *region) Watch(sleeping bool) {
 func (r *region) Revoke() {
 	r.words.revoked.Store(1)
 	delete(r.t.regions, r.id)
+	at, _ := r.t.placeOf(cma.Address(r.Bytes()))
+	r.t.byAddress = slices.Delete(r.t.byAddress, at, at+1)
 	for c := range r.mappers {
 		delete(c.lent, r)
 		_ = c.notify(notice{kind: noticeNoRegion, region: r.id}) // or else it learns from the word
@@ -106,11 +133,15 @@ func (c *conn) shareRegion(id regionID) {
 		_ = c.notify(notice{kind: noticeNoRegion, region: id})
 		return
 	}
+	c.noteLent(r, c.lent[r])
+}
+
+func (c *conn) noteLent(r *region, mirrored bool) {
 	if r.mappers == nil {
 		r.mappers = make(map[*conn]struct{})
 	}
 	if c.lent == nil {
-		c.lent = make(map[*region]struct{})
+		c.lent = make(map[*region]bool)
 	}
-	r.mappers[c], c.lent[r] = struct{}{}, struct{}{}
+	r.mappers[c], c.lent[r] = struct{}{}, mirrored
 }

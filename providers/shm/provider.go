@@ -41,14 +41,14 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 		Type: h.Type, Caps: engine.Caps &^ (driver.CapRemoteComm | driver.CapTLS), Limits: engine.Limits,
 	}
 	if h.Source != "" {
-		source, err := parseSource(ctx, h.Source)
+		source, err := parseLocal(ctx, h.Source)
 		if err != nil {
 			return nil, err
 		}
 		info.Source = source.String()
 	}
 	if h.Dest != "" {
-		if _, err := parseSource(ctx, h.Dest); err != nil {
+		if _, err := parseLocal(ctx, h.Dest); err != nil {
 			return nil, err
 		}
 	}

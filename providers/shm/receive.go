@@ -50,7 +50,7 @@ func (c *conn) receive() (worked bool) {
 		if err != nil {
 			c.fail(err)
 		}
-		if err != nil || c.ended || kind == recordLoan {
+		if err != nil || c.ended || kind == recordLoan || kind == recordInvitation {
 			break
 		}
 	}
@@ -97,6 +97,8 @@ func (c *conn) takeRecord(kind ring.Kind, body []byte) error {
 	case kind == recordAsk && len(body) == regionIDLen:
 		c.shareRegion(parseRegionID(body))
 		return nil
+	case kind == recordInvitation && len(body) == invitationLen:
+		return c.assist(parseInvitation(body))
 	case kind != recordStart && kind != recordLoan:
 		return errRecord
 	}
@@ -106,7 +108,7 @@ func (c *conn) takeRecord(kind ring.Kind, body []byte) error {
 		return err
 	}
 	body = body[n:]
-	if n == 0 || h.Len == 0 || h.Len > maxPayload || kind == recordStart && len(body) > h.Len || kind == recordLoan && len(body) != 8 {
+	if n == 0 || h.Len == 0 || h.Len > maxPayload || kind == recordStart && len(body) > h.Len || kind == recordLoan && len(body) != sourceLen {
 		return errRecord
 	}
 	c.due = h.Len
@@ -116,7 +118,7 @@ func (c *conn) takeRecord(kind ring.Kind, body []byte) error {
 	case kind == recordStart:
 		c.fill(body)
 	default:
-		c.startBorrowing(le.Uint64(body))
+		c.startBorrowing(parseSource(body))
 	}
 	return nil
 }

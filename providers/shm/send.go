@@ -28,8 +28,9 @@ type sender struct {
 	rest     []byte // of the one Pending payload; nothing else is sent meanwhile
 	lending  bool   // rest is on loan, and not to be written in chunks
 	loans    uint64
-	refused  bool // a Send was Full
-	owes     bool // a Touch frame
+	assisted assisted // if it is under way, rest is its payload
+	refused  bool     // a Send was Full
+	owes     bool     // a Touch frame
 
 	swellAt   uint64 // in bytes written, less residentLen
 	quietAt   uint64
@@ -128,8 +129,10 @@ func (c *conn) full() link.Result {
 }
 
 func (c *conn) sendLong(h *link.Header, payload []byte) link.Result {
-	if len(payload) >= minLoan && c.gate != nil && c.peer.borrows.Load() != 0 {
-		return c.lend(h, payload)
+	if c.peerBorrows() {
+		if from := c.locate(payload); from.handle != 0 || len(payload) >= minLoan {
+			return c.lend(h, payload, from)
+		}
 	}
 	if !c.write(recordStart, h, payload[:chunkLen]) {
 		return c.full()
@@ -162,6 +165,9 @@ func (c *conn) canSend() bool {
 	if c.lending {
 		return c.loanAnswered()
 	}
+	if c.assisted.into != nil {
+		return !c.targetCopying()
+	}
 	return c.waiting() && (c.tx.Fits(link.MaxHeaderLen+chunkLen) || c.tx.Corrupt())
 }
 
@@ -175,6 +181,11 @@ func (c *conn) resumeSending() (worked bool) {
 	}
 	if c.lending {
 		if c.serveLoan(); c.lending {
+			return true
+		}
+	}
+	if c.assisted.into != nil {
+		if c.finishAssisted(); c.assisted.into != nil {
 			return true
 		}
 	}

@@ -34,11 +34,13 @@ type transport struct {
 	alert atomic.Bool // this process's own reason to look
 	polls uint
 
-	loop    *progress.Loop
-	logger  *slog.Logger
-	config  config
-	events  *epoll.Set
-	regions map[regionID]*region
+	loop   *progress.Loop
+	logger *slog.Logger
+	config config
+	events *epoll.Set
+
+	regions   map[regionID]*region // those that peers may map
+	byAddress []*region
 
 	ticker  *time.Timer
 	ticking bool

@@ -30,6 +30,9 @@ func (s Sleeper) Doze(w Want) {
 // Rise withdraws the request.
 func (s Sleeper) Rise() { shared.Publish(s.Word, 0) }
 
+// Dozing reports whether a wake-up is asked for. The answer is only a hint.
+func (s Sleeper) Dozing() bool { return s.Word.Load() != 0 }
+
 // Claim reports whether the caller must wake the sleeper, now that it has published a reason.
 func (s Sleeper) Claim(reason Want) bool {
 	shared.Fence()
