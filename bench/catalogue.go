@@ -138,7 +138,7 @@ func load() section {
 
 		add := func(kind, title string, ours, theirs workload.Spec, where placement) {
 			r := own("load", kind, title, ours)
-			r.peers, r.placement, r.guess = []contender{withoutLibrary(provider, theirs)}, where, 10
+			r.peers, r.placement, r.guess = []contender{withoutLibrary(provider, theirs)}, where, 4*r.guess
 			s.rows = append(s.rows, r)
 		}
 		add("peers", "ping-pong, 64 active peers", many, lanes, pinned)

@@ -13,7 +13,6 @@ func connections() section {
 		spec := workload.Spec{Pattern: p, Carrier: workload.Fabnet, Provider: provider, Size: size, Percentiles: p == workload.PingPong}
 		r := own("fabnet", string(p), title+" on fabnet", spec)
 		r.peers, r.baselines, r.placement = []contender{over(workload.TCP, spec)}, []contender{over(workload.Unix, spec)}, unpinned
-		r.guess = max(r.guess, 10)
 		return r
 	}
 	call := func(kind string, size int, title, flags string) row {

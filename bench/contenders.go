@@ -22,6 +22,7 @@ type contender struct {
 	tool     tool
 	plan     func(job) plan
 	fallback *contender // for when the tool is missing
+	guess    float64    // the least microseconds to expect of a transfer, where the row's guess may be far below
 	stretch  int        // how many times longer than the others it runs, if it has no warm-up
 }
 
@@ -154,7 +155,15 @@ var carrierNames = map[workload.Carrier]string{workload.Socket: "bare socket", w
 // over runs a workload on a carrier that is not ours.
 func over(c workload.Carrier, spec workload.Spec) contender {
 	spec.Carrier = c
-	return worker(carrierNames[c], spec)
+	socket := worker(carrierNames[c], spec)
+	switch {
+	case c == workload.Socket:
+	case spec.Pattern == workload.Stream || spec.Lanes > 1:
+		socket.guess = 4
+	default:
+		socket.guess = 20 // each message wakes a thread
+	}
+	return socket
 }
 
 // withoutLibrary is what a Go program would use in place of the provider.

@@ -58,7 +58,7 @@ type runner struct {
 // far too short.
 func (r runner) extend(ctx context.Context, s *series, span time.Duration) error {
 	wanted := float64(span.Microseconds()) * float64(max(r.contender.stretch, 1))
-	usec := r.row.guess
+	usec := max(r.row.guess, r.contender.guess)
 	if len(s.runs) > 0 {
 		usec = s.median(meanTime)
 	}
