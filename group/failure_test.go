@@ -48,20 +48,19 @@ func thenBarrier(ctx context.Context, g *Group, err error) error {
 func TestRankThatLeavesEarly(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
 		for k := kindBarrier; k <= kindAllreduce; k++ {
-			t.Run(k.String(), func(t *testing.T) {
-				j := start(t, min(large(), 7))
-				if k%2 == 0 {
-					must(t, j.groups[2].Close())
-				} else {
-					must(t, j.endpoints[2].Close()) // and so its domain
-				}
-				j.groups = slices.Delete(slices.Clone(j.groups), 2, 3)
-				for range 2 {
-					wantAll(t, j.each(func(g *Group) error {
-						return thenBarrier(t.Context(), g, checks[k](t.Context(), g, int(k%3)*35_000, 1))
-					}), fabric.ErrUnreachable, "rank 2 left")
-				}
-			})
+			j := start(t, min(large(), 7))
+			if k%2 == 0 {
+				must(t, j.groups[2].Close())
+			} else {
+				must(t, j.endpoints[2].Close()) // and so its domain
+			}
+			j.groups = slices.Delete(slices.Clone(j.groups), 2, 3)
+			for range 2 {
+				wantAll(t, j.each(func(g *Group) error {
+					err := checks[k](t.Context(), g, int(k%3)*35_000, 1)
+					return fmt.Errorf("%v: %w", k, thenBarrier(t.Context(), g, err))
+				}), fabric.ErrUnreachable, "rank 2 left")
+			}
 		}
 	})
 }

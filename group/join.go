@@ -22,7 +22,7 @@ const joinLimit = 2 * time.Minute
 // RDM endpoint (fi_join_collective). Ranks may start in any order.
 //
 // If a rank is doubled or from another job, or dies, all fail with an error that names it. So they do if one
-// is still missing when ctx ends on any rank, or after two minutes if ctx has no deadline.
+// is still missing when ctx ends, or after two minutes if ctx has no deadline.
 func Join(ctx context.Context, ep *fabric.Endpoint, c Config) (*Group, error) {
 	if err := checkEndpoint(ctx, ep); err != nil {
 		return nil, err

@@ -47,6 +47,8 @@ func (p *pmiClient) meet(ctx context.Context, me *member) ([]names, error) {
 	if err := p.open(); err != nil {
 		return nil, err
 	}
+	// Also after a failure, or the first rank to exit would have the others killed before they could say why.
+	defer p.finalize()
 	// A value must have no space and no equals sign.
 	if err := p.put(pmiKey(me.Rank), base64.RawURLEncoding.EncodeToString(me.marshal())); err != nil {
 		return nil, err
@@ -69,8 +71,7 @@ func (p *pmiClient) meet(ctx context.Context, me *member) ([]names, error) {
 		}
 		all[rank] = m.names
 	}
-	_, err := p.call("finalize_ack", "cmd=finalize")
-	return all, err
+	return all, nil
 }
 
 func pmiKey(rank int) string { return fmt.Sprintf("gofabric-%d", rank) }

@@ -57,6 +57,9 @@ func (p *pmiClient) put(key, value string) error {
 	return err
 }
 
+// finalize ends the conversation. Nothing depends on the answer.
+func (p *pmiClient) finalize() { _, _ = p.call("finalize_ack", "cmd=finalize") }
+
 func (p *pmiClient) send(format string, args ...any) error {
 	_, err := fmt.Fprintf(p.conn, format+"\n", args...)
 	return err
