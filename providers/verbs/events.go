@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
@@ -25,7 +26,7 @@ func watch(id *rdma.ID) (watcher, error) {
 	// The file closes its descriptor, and so does the ID.
 	fd, err := unix.FcntlInt(uintptr(id.FD()), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return watcher{}, fmt.Errorf("watching rdma_cm (see ulimit -n): %w", err)
+		return watcher{}, fmt.Errorf("watching rdma_cm: %w", fault.Remedy(err))
 	}
 	return watcher{id, os.NewFile(uintptr(fd), "rdma_cm")}, nil
 }

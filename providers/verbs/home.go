@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -17,22 +16,25 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/settings"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 // home is where a domain lives: an IP address on an active port of an RDMA device.
 type home struct {
+	netif.Address
 	device     string
 	port       int
-	iface      string
-	address    netip.Prefix
 	infiniBand bool
 }
 
 func (h home) String() string {
-	return fmt.Sprintf("%v on %s (%s:%d)", h.address.Addr(), h.iface, h.device, h.port)
+	return fmt.Sprintf("%v on %s (%s:%d)", h.IP(), h.Interface, h.device, h.port)
 }
+
+func (h home) subnet() string { return h.Prefix.Masked().String() }
 
 // isPlaceholder reports whether ip stands for this host without being an address that a device can have.
 func isPlaceholder(ip netip.Addr) bool { return !ip.IsValid() || ip.IsUnspecified() || ip.IsLoopback() }
@@ -40,7 +42,7 @@ func isPlaceholder(ip netip.Addr) bool { return !ip.IsValid() || ip.IsUnspecifie
 // substitute puts h's address in a placeholder's stead.
 func (h home) substitute(a netip.AddrPort) netip.AddrPort {
 	if isPlaceholder(a.Addr()) {
-		return netip.AddrPortFrom(h.address.Addr(), a.Port())
+		return netip.AddrPortFrom(h.IP(), a.Port())
 	}
 	return a
 }
@@ -52,12 +54,10 @@ func (h home) bind(local netip.AddrPort) (*rdma.ID, error) {
 		return nil, err
 	}
 	switch err = id.Bind(local); {
-	case errors.Is(err, syscall.EADDRINUSE):
-		err = fmt.Errorf("binding %v: %w; `rdma resource show cm_id` tells by whom", local, err)
 	case errors.Is(err, syscall.ENODEV), errors.Is(err, syscall.EADDRNOTAVAIL):
 		err = fault.Invalid("%v is on no RDMA device here (%w); this domain has %v", local.Addr(), err, h)
 	case err != nil:
-		err = fmt.Errorf("binding %v: %w", local, err)
+		err = fmt.Errorf("binding %v: %w", local, fault.Remedy(err))
 	case id.Device() != h.device:
 		err = fault.Invalid("%v is on RDMA device %s, and this domain has %v; put it in Hints.Source", local.Addr(), id.Device(), h)
 	default:
@@ -71,7 +71,7 @@ func newID() (*rdma.ID, error) {
 	id, err := rdma.NewID()
 	switch {
 	case errors.Is(err, syscall.EMFILE):
-		return nil, fmt.Errorf("opening rdma_cm: %w; raise ulimit -n", err)
+		return nil, fmt.Errorf("opening rdma_cm: %w", fault.Remedy(err))
 	case err != nil:
 		return nil, fmt.Errorf("opening /dev/infiniband/rdma_cm: %w; run modprobe rdma_ucm, and give a container that file", err)
 	}
@@ -86,13 +86,21 @@ func findHomes() ([]home, error) {
 	devices, err := rdma.Devices()
 	if len(devices) == 0 {
 		if errors.Is(err, syscall.EMFILE) {
-			return nil, err
+			return nil, fault.Remedy(err)
 		}
 		return nil, errNoDevice
 	}
+	table, err := netif.Local()
+	if err != nil {
+		return nil, err
+	}
 	var homes []home
-	for _, at := range addresses() {
-		if at.device, at.port, err = deviceOf(at.address.Addr()); err != nil {
+	for _, address := range table {
+		at := home{Address: address}
+		if at.IP().IsLoopback() || at.IP().Zone() != "" { // a zone means nothing to another host
+			continue
+		}
+		if at.device, at.port, err = deviceOf(at.IP()); err != nil {
 			return nil, err
 		}
 		i := slices.IndexFunc(devices, func(d rdma.Device) bool { return d.Name == at.device })
@@ -115,34 +123,17 @@ func findHomes() ([]home, error) {
 	return homes, nil
 }
 
-// rank puts InfiniBand first, since an Ethernet port beside it is seldom meant for RDMA, and then IPv4.
-func (h home) rank() (rank int) {
-	if !h.infiniBand {
-		rank += 2
+// rank puts InfiniBand first, since an Ethernet port beside it is seldom meant for RDMA.
+func (h home) rank() int {
+	if h.infiniBand {
+		return 0
 	}
-	if !h.address.Addr().Is4() {
-		rank++
-	}
-	return rank
-}
-
-// addresses lists those of this host that a peer could use, with no device filled in.
-func addresses() (all []home) {
-	ifaces, _ := net.Interfaces()
-	for _, iface := range ifaces {
-		addrs, _ := iface.Addrs()
-		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLoopback() &&
-				(prefix.Addr().Is4() || !prefix.Addr().IsLinkLocalUnicast()) {
-				all = append(all, home{iface: iface.Name, address: prefix})
-			}
-		}
-	}
-	return all
+	return 1
 }
 
 func isOwnAddress(ip netip.Addr) bool {
-	return slices.ContainsFunc(addresses(), func(h home) bool { return h.address.Addr() == ip })
+	table, _ := netif.Local()
+	return table.Has(ip)
 }
 
 // deviceOf asks the kernel, which alone knows of bonds, VLANs and partitions. The name is "" if there is none.
@@ -202,18 +193,23 @@ func choose(ctx context.Context, all []home, h driver.Hints, source netip.Addr) 
 			return nil, fault.Invalid("%s %q is on no active RDMA device; there is %s%s", f.origin, f.text, list(all), idlePorts(devices, all))
 		}
 	}
-	if h.Dest == "" {
-		return homes, nil
-	}
-	dest, err := names.Source(ctx, wire.Scheme, h.Dest)
-	if err != nil || isPlaceholder(dest.Addr()) {
+	return towards(ctx, homes, h.Dest)
+}
+
+// towards keeps the home that the route to dest leaves by, or else those of its IP version.
+func towards(ctx context.Context, homes []home, dest string) ([]home, error) {
+	peer, err := names.Source(ctx, wire.Scheme, dest)
+	if err != nil || isPlaceholder(peer.Addr()) {
 		return homes, err
 	}
-	routed := sourceFor(dest.Addr())
-	slices.SortStableFunc(homes, func(a, b home) int {
-		return cmp.Compare(a.distance(dest.Addr(), routed), b.distance(dest.Addr(), routed))
-	})
-	return homes, nil
+	var table netif.Table
+	for _, at := range homes {
+		table = append(table, at.Address)
+	}
+	routed, err := table.Discover(ctx, driver.Info{Provider: wire.Scheme}, driver.Hints{Dest: peer.Addr().String()}, settings.Setting{})
+	return slices.DeleteFunc(homes, func(at home) bool {
+		return !slices.ContainsFunc(routed, func(i driver.Info) bool { return i.Domain == at.Interface && i.Fabric == at.subnet() })
+	}), err
 }
 
 func list(homes []home) string {
@@ -224,34 +220,12 @@ func list(homes []home) string {
 	return strings.Join(texts, ", ")
 }
 
-// matches reports whether text names h's device, its port, its interface, its address or a subnet of that.
-func (h home) matches(text string) bool {
-	if subnet, err := netip.ParsePrefix(text); err == nil {
-		return subnet.Contains(h.address.Addr())
-	}
-	return slices.ContainsFunc([]string{h.device, h.device + ":" + strconv.Itoa(h.port), h.iface, h.address.Addr().String()},
-		func(name string) bool { return strings.EqualFold(name, text) })
-}
-
-func (h home) distance(dest, routed netip.Addr) int {
-	switch {
-	case h.address.Addr() == routed:
-		return 0
-	case h.address.Contains(dest):
-		return 1
-	case h.address.Addr().Is4() == dest.Is4():
-		return 2
-	}
-	return 3
-}
-
-// sourceFor returns the address that the kernel's routes pick for dest, if any. It sends nothing.
-func sourceFor(dest netip.Addr) netip.Addr {
-	probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dest, 9)))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer func() { _ = probe.Close() }()
-	local, _ := netip.ParseAddrPort(probe.LocalAddr().String())
-	return local.Addr()
+// matches reports whether a list names h's device, its port, its interface, its address or a subnet of that.
+func (h home) matches(list string) bool {
+	own := []string{h.device, h.device + ":" + strconv.Itoa(h.port), h.Interface, h.IP().String()}
+	return slices.ContainsFunc(strings.Split(list, ","), func(item string) bool {
+		item = strings.TrimSpace(item)
+		subnet, _ := netip.ParsePrefix(item)
+		return subnet.Contains(h.IP()) || slices.ContainsFunc(own, func(name string) bool { return strings.EqualFold(name, item) })
+	})
 }

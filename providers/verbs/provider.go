@@ -44,7 +44,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 			local = source // so that its listener keeps to this host
 		}
 		infos = append(infos, driver.Info{
-			Provider: wire.Scheme, Fabric: at.address.Masked().String(), Domain: at.device, Source: names.Format(wire.Scheme, local),
+			Provider: wire.Scheme, Fabric: at.subnet(), Domain: at.device, Source: names.Format(wire.Scheme, local),
 			Type: h.Type, Caps: engine.Caps | driver.CapRemoteComm, Limits: limits,
 		})
 	}
@@ -60,7 +60,7 @@ func homeOf(info driver.Info) (home, error) {
 	source, _ := names.Parse(wire.Scheme, info.Source)
 	var found *home
 	for _, at := range homes {
-		if at.device == info.Domain && at.address.Masked().String() == info.Fabric && (found == nil || at.address.Addr() == source.Addr()) {
+		if at.device == info.Domain && at.subnet() == info.Fabric && (found == nil || at.IP() == source.Addr()) {
 			found = &at
 		}
 	}

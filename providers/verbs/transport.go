@@ -77,7 +77,7 @@ type completions struct {
 func openTransport(at home, host link.Host) (link.Transport, error) {
 	domain, err := rdma.Open(at.device)
 	if err != nil {
-		return nil, fmt.Errorf("opening RDMA device %s: %w", at.device, err)
+		return nil, fmt.Errorf("opening RDMA device %s: %w", at.device, fault.Remedy(err))
 	}
 	return newTransport(domain, at, host)
 }
