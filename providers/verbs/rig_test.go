@@ -175,10 +175,10 @@ func collectGarbage(t *testing.T) {
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		for t.Context().Err() == nil {
-			runtime.GC()
 			select {
 			case <-t.Context().Done():
 			case <-time.After(time.Second):
+				runtime.GC()
 			}
 		}
 	})
