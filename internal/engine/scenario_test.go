@@ -1,0 +1,135 @@
+package engine_test
+
+import (
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/memlink"
+)
+
+// scenario is all that decides one run of the simulation.
+type scenario struct {
+	Faults      memlink.Faults
+	MSG         bool // two connected endpoints, which are never restarted
+	PeerTimeout time.Duration
+	Seats       []seat
+	Steps       []step
+}
+
+// seat is a name, and the settings of each endpoint that has it in turn. Zero is the default.
+type seat struct {
+	CQSize, TxDepth, RxDepth               int
+	PeerBytes, PeerEnvelopes, MaxKeptBytes int
+	NoGather                               bool
+	Lazy                                   bool // its queues are read only by a step, so they can fill
+	Stranger                               bool // it inserts a name only when it first uses it
+}
+
+type action string
+
+const (
+	send        action = "send"
+	receive     action = "receive"
+	wait        action = "wait"
+	write       action = "write"
+	read        action = "read"
+	add         action = "add"
+	peek        action = "peek"
+	cancel      action = "cancel"
+	reap        action = "reap"
+	remove      action = "remove"
+	closeRegion action = "close region"
+
+	cut      action = "cut"
+	silence  action = "silence"
+	kill     action = "kill"
+	shutDown action = "shut down"
+	restart  action = "restart"
+)
+
+// step is one action, which uses the fields that it has a use for.
+type step struct {
+	Action   action
+	At, Peer int  // seats
+	Alias    bool // the peer goes by its second name
+	Repeat   int
+	Size     int
+	Tag      int // 0 is a plain message
+	Flags    fabric.Flags
+	Vec      bool
+	Variant  int
+	Blocking bool
+	Time     time.Duration // a pause, or a blocking call's limit if it is not zero
+	Hurry    bool          // the next step follows at once
+}
+
+func oneOf[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
+
+func flip(t *rapid.T, label string) bool   { return rapid.Bool().Draw(t, label) }
+func seldom(t *rapid.T, label string) bool { return flip(t, label) && flip(t, label) }
+
+var scenarios = rapid.Custom(func(t *rapid.T) scenario {
+	s := scenario{
+		Faults: memlink.Faults{
+			Seed:       rapid.Uint64().Draw(t, "seed"),
+			Delay:      oneOf(t, "delay", 0, 100*time.Microsecond, 3*time.Millisecond),
+			MaxPayload: oneOf(t, "max payload", 0, 10_000, 256<<10),
+			Capacity:   oneOf(t, "capacity", 0, 1, 20_000),
+			Lend:       flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"),
+		},
+		MSG:         seldom(t, "MSG") && flip(t, "MSG"),
+		PeerTimeout: oneOf(t, "peer timeout", 10*time.Second, time.Second),
+		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
+	}
+	actions := []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
+	if flip(t, "faults") {
+		actions = append(actions, cut, silence, kill, shutDown, restart, restart, remove, closeRegion)
+	}
+	// Slices are short, and those of slices are long and still shrink well.
+	nested := rapid.SliceOfN(rapid.SliceOfN(steps(actions, seldom(t, "aliases")), 1, 30), 1, 30).Draw(t, "steps")
+	s.Steps = slices.Concat(nested...)
+	return s
+})
+
+var seats = rapid.Custom(func(t *rapid.T) seat {
+	s := seat{NoGather: seldom(t, "no gather"), Lazy: seldom(t, "lazy"), Stranger: flip(t, "stranger")}
+	if seldom(t, "small queues") {
+		s.CQSize, s.TxDepth, s.RxDepth = oneOf(t, "CQ", 0, 1, 4), oneOf(t, "tx depth", 0, 1, 4), oneOf(t, "rx depth", 0, 2)
+	}
+	if flip(t, "small allowance") {
+		s.PeerBytes, s.PeerEnvelopes = oneOf(t, "bytes", 1000, 1, 30_000, 0), oneOf(t, "envelopes", 0, 1, 3, 20)
+		s.MaxKeptBytes = oneOf(t, "cap", 0, 1, 100_000)
+	}
+	return s
+})
+
+func steps(actions []action, aliases bool) *rapid.Generator[step] {
+	return rapid.Custom(func(t *rapid.T) step {
+		// SampledFrom favours the first few, so the rest are reached by tossing coins.
+		index := 0
+		for bit := range 6 {
+			if flip(t, "action") {
+				index |= 1 << bit
+			}
+		}
+		s := step{
+			Action: actions[index%len(actions)], At: oneOf(t, "at", 0, 1, 2), Peer: oneOf(t, "peer", 1, 0, 2),
+			Alias: aliases && flip(t, "alias"), Repeat: oneOf(t, "repeat", 1, 1, 1, 2, 7, 1, 1, 70),
+			Size: oneOf(t, "size", 8, 20_000, 0, 900, 8192, 8193, 70_000), Tag: oneOf(t, "tag", 0, 1, 2, 3),
+			Vec: seldom(t, "vec"), Variant: oneOf(t, "variant", 0, 1, 2, 3, 4, 5, 6, 7), Blocking: seldom(t, "blocking"),
+			Time:  oneOf(t, "time", 0, 20*time.Microsecond, time.Millisecond, 15*time.Millisecond, 1500*time.Millisecond, 12*time.Second),
+			Hurry: flip(t, "hurry"),
+		}
+		if flip(t, "flags") {
+			s.Flags = oneOf(t, "flags", fabric.Delivery, injected, fabric.Inject, fabric.NoCompletion, fabric.More, fabric.Fence, fabric.Local)
+		}
+		return s
+	})
+}
+
+const injected = fabric.Inject | fabric.NoCompletion
