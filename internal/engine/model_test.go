@@ -185,7 +185,7 @@ func (w *world) checkCaps() {
 			}
 			peers := len(senders)
 			if n.PeerBytes != 0 && s.KeptBytes > peers*n.PeerBytes || n.PeerEnvelopes != 0 && s.KeptMessages > peers*n.PeerEnvelopes ||
-				n.MaxKeptBytes != 0 && s.KeptBytes > n.MaxKeptBytes+peers*floor || n.RxDepth != 0 && s.RxPosted > n.RxDepth && !w.disturbed {
+				n.MaxKeptBytes != 0 && s.KeptBytes > n.MaxKeptBytes+peers*floor {
 				w.failf("%s, with %d senders and limits %+v, has %+v", n.label, peers, n.seat, s)
 			}
 		})

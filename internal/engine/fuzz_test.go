@@ -1,0 +1,242 @@
+package engine_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"math"
+	"math/rand/v2"
+	"runtime/metrics"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/link"
+)
+
+// program is a fuzzer's input, read as choices. It gives zeros once it has run out.
+type program []byte
+
+func (p *program) next() byte {
+	if len(*p) == 0 {
+		return 0
+	}
+	b := (*p)[0]
+	*p = (*p)[1:]
+	return b
+}
+
+func choose[T any](p *program, from ...T) T { return from[int(p.next())%len(from)] }
+
+const (
+	targetSize           = 40_000
+	writableKey, readKey = 1, 2
+)
+
+// number is mostly one that means something to the engine.
+func (p *program) number() uint64 {
+	return choose[uint64](p, 0, 1, 2, 8, 16, 100, 0, 8, 4096, 9000, 20_000, targetSize, targetSize+1,
+		1<<30, math.MaxInt32, math.MaxUint32, math.MaxInt64, math.MaxInt64+1, math.MaxUint64)
+}
+
+// frame returns any header that link.Header.Decode can. Left alone, its fields tend to agree.
+func (p *program) frame(kind link.Kind) link.Header {
+	h := link.Header{Kind: kind, Flags: link.Flags(p.next()), Size: p.number(), ID: uint32(p.next() % 4)}
+	h.Len = int(min(h.Size, math.MaxInt32))
+	if kind >= link.Offer {
+		h.Len = 0
+	}
+	if kind >= link.Write && kind <= link.Atomic {
+		h.NPieces, h.Pieces[0] = 1, link.Piece{Key: choose[uint64](p, writableKey, readKey, 3), Addr: p.number(), Len: h.Size}
+	}
+	if kind == link.Read {
+		h.Size, h.Len = 0, 0
+	}
+	for range choose(p, 0, 0, 1, 1, 2, 4) {
+		switch p.next() % 6 {
+		case 0:
+			h.Ack = uint32(p.number())
+		case 1:
+			h.Len = int(min(p.number(), math.MaxInt32))
+		case 2:
+			h.Size = p.number()
+		case 3:
+			h.Tag, h.Data = uint64(p.next()%24), uint64(p.next()%12)
+		case 4:
+			h.Tag, h.Data = p.number(), p.number()
+		default:
+			h.NPieces = p.next() % (link.MaxPieces + 1)
+			h.Pieces[p.next()%link.MaxPieces] = link.Piece{Key: uint64(p.next() % 4), Addr: p.number(), Len: p.number()}
+		}
+	}
+	return h
+}
+
+// victim is an endpoint whose peer follows a program.
+type victim struct {
+	*testing.T
+	ep      *fabric.Endpoint
+	peer    av.Addr
+	buffers []*buffer
+}
+
+// buffer lies between guards.
+type buffer struct {
+	memory   []byte
+	multi    bool
+	returned bool
+}
+
+func newBuffer(size int) *buffer { return &buffer{memory: bytes.Clone(poisons[:size+2*guardLen])} }
+func (b *buffer) inside() []byte { return b.memory[guardLen : len(b.memory)-guardLen] }
+func (b *buffer) guardsHold() bool {
+	return isPoisoned(b.memory[:guardLen]) && isPoisoned(b.memory[len(b.memory)-guardLen:])
+}
+
+// FuzzSink feeds the engine any sequence of frames, among operations of its own. It must not panic,
+// allocate on a peer's say-so, write where it may not, or lose a completion.
+func FuzzSink(f *testing.F) {
+	source := rand.NewChaCha8([32]byte{})
+	for range 200 {
+		seed := make([]byte, 400)
+		_, _ = source.Read(seed)
+		for i := range seed {
+			seed[i] >>= seed[i] % 4 * 2 // small choices are the well-behaved ones
+		}
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		const mostInput, mostAllocated = 1000, 64 << 20
+		before := allocated()
+		synctest.Test(t, func(t *testing.T) { endure(t, input[:min(len(input), mostInput)]) })
+		if n := allocated() - before; n > mostAllocated {
+			t.Errorf("%d bytes were allocated", n)
+		}
+	})
+}
+
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+func endure(t *testing.T, p program) {
+	ctx, mode := t.Context(), p.next()
+	*mock = mockPeer{foreign: mode&1 != 0}
+	hints := fabric.Hints{Provider: mockProvider, Type: []fabric.EndpointType{fabric.RDM, fabric.MSG}[mode>>1&1]}
+	f := must(fabric.OpenFabric(must(fabric.GetInfo(ctx, hints))[0]))
+	d := must(f.OpenDomain(fabric.DomainAttr{}))
+	writable, readOnly := newBuffer(targetSize), newBuffer(targetSize)
+	must(d.Register(writable.inside(), fabric.RegionAttr{RemoteRead: true, RemoteWrite: true, Key: writableKey}))
+	must(d.Register(readOnly.inside(), fabric.RegionAttr{RemoteRead: true, Key: readKey}))
+
+	v := &victim{T: t}
+	attr := fabric.EndpointAttr{PeerBytes: 50_000, PeerEnvelopes: choose(&p, 16, 2)}
+	if hints.Type == fabric.MSG {
+		ep, _, err := d.Dial(ctx, "mock://peer", nil, attr)
+		v.ep = must(ep, err)
+	} else {
+		v.ep = must(d.OpenEndpoint(attr))
+		v.peer = must(v.ep.AV().Insert(ctx, "mock://peer"))
+	}
+	for len(p) > 0 {
+		v.connect(&p)
+		v.step(&p)
+		synctest.Wait()
+		v.reap()
+		if s := v.ep.Stats(); s.KeptBytes > attr.PeerBytes || s.KeptMessages > attr.PeerEnvelopes {
+			t.Fatalf("more is kept than the allowance: %+v", s)
+		}
+	}
+	_ = f.Close() // it may well have lost something
+	v.reap()
+	for _, b := range v.buffers {
+		if !b.returned || !isPoisoned(b.memory) {
+			t.Errorf("a buffer was never returned, or was written to afterwards (returned: %v)", b.returned)
+		}
+	}
+	if !writable.guardsHold() || !isPoisoned(readOnly.memory) {
+		t.Error("the peer wrote where it may not")
+	}
+}
+
+// connect gets past a violation, so that the rest of the program is not wasted.
+func (v *victim) connect(p *program) {
+	if s := v.ep.Stats(); s.Connections > 0 && s.MessagesSent > 0 {
+		return
+	}
+	_ = v.ep.TryInject(nil, v.peer)
+	pause(200 * time.Millisecond)
+	if credit := (link.Header{Kind: link.Credit, Size: choose[uint64](p, 10_000, 0, 1<<20), Tag: 8, Data: 2}); !mock.foreign {
+		mock.do(func() { mock.present(credit, false) })
+	}
+}
+
+func (v *victim) step(p *program) {
+	switch choice := p.next() % 32; {
+	case choice < 20:
+		kind := link.Kind(choice + 1)
+		if kind > link.Fragment {
+			kind += link.Offer - link.Fragment - 1
+		}
+		h, windows := p.frame(kind), p.next()%2 == 1
+		if !mock.foreign || kind <= link.Grant && kind != link.Atomic || kind == link.Ack { // a link makes up no others for C
+			mock.do(func() { mock.present(h, windows) })
+		}
+	case choice < 26:
+		v.post(p)
+	case choice == 26 && len(v.buffers) > 0:
+		v.ep.Cancel(choose(p, v.buffers...))
+	case choice == 27:
+		mock.do(func() { mock.full = true })
+	case choice == 28:
+		mock.do(mock.makeRoom)
+	case choice == 29:
+		pause(choose(p, 2*time.Millisecond, 4*time.Second))
+	case choice == 30:
+		mock.do(func() { mock.sink.Down(io.EOF); mock.putOff = func() {} })
+	case p.next() > 200:
+		go func() { _ = v.ep.Shutdown(context.Background()) }()
+	}
+}
+
+func (v *victim) post(p *program) {
+	b := newBuffer(choose(p, 8, 0, 100, 20_000))
+	op := choose(p,
+		fabric.Op{Kind: fabric.OpRecv}, fabric.Op{Kind: fabric.OpSend}, fabric.Op{Kind: fabric.OpRead},
+		fabric.Op{Kind: fabric.OpRecvTagged, Ignore: math.MaxUint64}, fabric.Op{Kind: fabric.OpRecv, Flags: fabric.MultiRecv},
+		fabric.Op{Kind: fabric.OpSend, Flags: fabric.Delivery}, fabric.Op{Kind: fabric.OpSend, Flags: fabric.Fence},
+		fabric.Op{Kind: fabric.OpWrite}, fabric.Op{Kind: fabric.OpWrite, Flags: fabric.Local | fabric.RemoteData},
+		fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek | fabric.Claim}, fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek | fabric.Discard},
+		fabric.Op{Kind: fabric.OpFetchAtomic, Atomic: fabric.AtomicRead, Datatype: fabric.Uint8, Result: b.inside()})
+	op.Buf, op.Token = b.inside(), b
+	if op.Kind != fabric.OpRecv || p.next()%2 == 1 {
+		op.Peer = v.peer
+	}
+	if v.ep.Post(&op) == nil {
+		b.multi = op.Flags&fabric.MultiRecv != 0
+		v.buffers = append(v.buffers, b)
+	}
+}
+
+func (v *victim) reap() {
+	var entries [1]cq.Entry
+	for _, q := range []*cq.Queue{v.ep.TxCQ(), v.ep.RxCQ()} {
+		for n, _ := q.Poll(entries[:]); n > 0; n, _ = q.Poll(entries[:]) {
+			b, _ := entries[0].Token.(*buffer)
+			if b == nil {
+				continue
+			}
+			if b.returned || !b.guardsHold() {
+				v.Errorf("a buffer was returned twice, or overrun: %+v", entries[0])
+			}
+			if b.returned = !b.multi || entries[0].Flags&cq.Released != 0; b.returned {
+				poison(b.memory)
+			}
+		}
+	}
+}
