@@ -17,6 +17,7 @@ const (
 	StatusUsage       = 1
 	StatusBadData     = 5
 	StatusNoMemory    = 12
+	StatusDenied      = 13
 	StatusInvalid     = 22
 	StatusNoData      = 61 // no provider, or a timeout
 	StatusBadMessage  = 74
@@ -56,6 +57,8 @@ func Status(err error) int {
 		return StatusRefused
 	case errors.Is(err, fabric.ErrUnreachable), errors.Is(err, io.EOF):
 		return StatusPeerGone
+	case errors.Is(err, fabric.ErrAccess):
+		return StatusDenied
 	case errors.Is(err, fabric.ErrTruncated):
 		return StatusBadMessage
 	case errors.Is(err, fabric.ErrUnsupported):

@@ -24,9 +24,9 @@ func TestMismatchedOptions(t *testing.T) {
 	} {
 		t.Run(c.server+" and "+c.client, func(t *testing.T) {
 			t.Parallel()
-			server, address := serve(t, c.server+" --timeout 1")
-			client := ours(t, blocking(c.client+" --timeout 1 "+address)).start()
-			client.exits(61, 74, 107, 111).says("the same options")
+			server, address := serve(t, c.server+" --timeout 2")
+			client := ours(t, blocking(c.client+" --timeout 2 "+address)).start()
+			client.exits(13, 61, 74, 107, 111).says("the same options")
 			server.exits(61, 74, 107).says(sameOptions, c.says)
 		})
 	}

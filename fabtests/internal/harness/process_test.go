@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"context"
+	"flag"
 	"os"
 	"os/exec"
 	"regexp"
@@ -28,6 +29,10 @@ func TestMain(m *testing.M) {
 		if p.name == os.Getenv(programVariable) {
 			p.Main()
 		}
+	}
+	// Most of these tests wait for a timeout, and need no core. -parallel still overrides this.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
 	}
 	testenv.Main(m)
 }
