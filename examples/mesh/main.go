@@ -29,17 +29,18 @@ func main() {
 	listen := flag.String("listen", ":0", "the `address` to reserve")
 	messages := flag.Int("messages", 16, "how many to send to each other worker")
 	timeout := flag.Duration("timeout", 2*time.Minute, "the limit for all of it")
+	patience := flag.Duration("peer-timeout", 0, "how long a worker may be silent (0 is the library's default)")
 	flag.Parse()
 
 	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
-	err := work(ctx, *listen, *messages)
+	err := work(ctx, *listen, *messages, *patience)
 	cancel()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func work(ctx context.Context, address string, messages int) (err error) {
+func work(ctx context.Context, address string, messages int, patience time.Duration) (err error) {
 	reserved, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
@@ -57,11 +58,11 @@ func work(ctx context.Context, address string, messages int) (err error) {
 	if err != nil {
 		return err
 	}
-	ep, err := domain.OpenEndpoint(fabric.EndpointAttr{Listener: reserved})
+	ep, err := domain.OpenEndpoint(fabric.EndpointAttr{Listener: reserved, PeerTimeout: patience})
 	if err != nil {
 		return err
 	}
-	g, err := group.Join(ctx, ep, group.Config{})
+	g, err := group.Join(ctx, ep, group.Config{PeerTimeout: patience})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,8 @@ func TestMesh(t *testing.T) {
 			size = 4
 		}
 		got := ""
-		for _, worker := range jobs.StartRanks(t, size, "-listen", jobs.AnyPort(), "-messages", "8") {
+		// The workers may share two cores with each other and with other packages' tests.
+		for _, worker := range jobs.StartRanks(t, size, "-listen", jobs.AnyPort(), "-messages", "8", "-peer-timeout", "1m") {
 			stdout, stderr, err := worker.Wait()
 			if got += stdout; err != nil || stderr != "" {
 				t.Errorf("a worker ended with %v: %s", err, stderr)

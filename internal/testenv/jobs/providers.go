@@ -3,9 +3,11 @@
 package jobs
 
 import (
+	"math/rand/v2"
 	"net"
 	"os"
 	"runtime"
+	"strconv"
 	"testing"
 
 	_ "github.com/go-ofi/gofabric/providers/all" // whichever FI_PROVIDER names
@@ -52,16 +54,16 @@ func Host() string {
 // AnyPort returns [Host] with port 0.
 func AnyPort() string { return net.JoinHostPort(Host(), "0") }
 
-// FreeAddress returns [Host] with a TCP port that was free a moment ago.
+// FreeAddress returns [Host] with a TCP port that was free a moment ago. It is below those that the system hands
+// out, so that no other socket is given it meanwhile.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", AnyPort())
-	if err != nil {
-		t.Fatal(err)
+	for range 100 {
+		address := net.JoinHostPort(Host(), strconv.Itoa(12000+rand.IntN(20000)))
+		if l, err := net.Listen("tcp", address); err == nil && l.Close() == nil {
+			return address
+		}
 	}
-	address := l.Addr().String()
-	if err := l.Close(); err != nil {
-		t.Fatal(err)
-	}
-	return address
+	t.Fatalf("no port of %s is free", Host())
+	return ""
 }
