@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/go-ofi/gofabric/av"
@@ -80,8 +82,14 @@ func allocations(s *side) {
 			round()
 		}
 		made := memStats().Mallocs - before
-		s.True(made < rounds/2, "%d rounds made %d allocations", rounds, made)
+		s.True(made < pick[uint64](underRaceDetector(), 2*rounds, rounds/2), "%d rounds made %d allocations", rounds, made)
 	})
+}
+
+// underRaceDetector reports whether sync.Pool drops a quarter of what it is given, as it then does on purpose.
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // holdings are what a process holds. Descriptors and mappings are zero where there is no /proc.

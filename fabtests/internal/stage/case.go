@@ -10,7 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -53,8 +53,8 @@ type Config struct {
 const (
 	defaultMaxSize = 8 << 20
 	leastMaxSize   = 128 << 10
-	// jobsAtOnce is well above the number of cores, since many cases wait for a timeout.
-	jobsAtOnce = 16
+	// The cases that are cast Apart mostly wait for timeouts. The others would only slow each other down.
+	apartAtOnce, othersAtOnce = 12, 6
 )
 
 func (c Config) withDefaults() Config {
@@ -117,22 +117,28 @@ func Plan(ctx context.Context, c Config, cases []Case) ([]Job, error) {
 			}
 		}
 	}
-	// Those that wait for timeouts go first, so that the rest run meanwhile.
-	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(b.Case.Cast, a.Case.Cast) })
 	return jobs, nil
 }
 
 // Each calls run for every job, several at a time.
 func Each(jobs []Job, run func(Job)) {
-	var group errgroup.Group
-	group.SetLimit(jobsAtOnce)
-	for _, job := range jobs {
-		group.Go(func() error {
-			run(job)
-			return nil
+	var lanes sync.WaitGroup
+	for apart, limit := range map[bool]int{true: apartAtOnce, false: othersAtOnce} {
+		lanes.Go(func() {
+			var group errgroup.Group
+			group.SetLimit(limit)
+			for _, job := range jobs {
+				if (job.Case.Cast == Apart) == apart {
+					group.Go(func() error {
+						run(job)
+						return nil
+					})
+				}
+			}
+			_ = group.Wait()
 		})
 	}
-	_ = group.Wait()
+	lanes.Wait()
 }
 
 // Run plays side A, with a side B from launch, and returns what went wrong on either.

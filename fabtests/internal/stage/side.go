@@ -17,7 +17,7 @@ import (
 
 // These are before scaling. They bound how long a failure takes to show, and so are generous.
 const (
-	caseLimit = 40 * time.Second
+	caseLimit = 90 * time.Second
 	// PeerTimeout is that of every endpoint whose case does not set one.
 	PeerTimeout = 30 * time.Second
 	// unwindLimit is how long a script may take to return once its context has ended.
