@@ -171,7 +171,7 @@ func tails() section {
 }
 
 func rest() section {
-	s := section{title: "At rest", intro: "The Must bounds the figure itself."}
+	s := section{title: "At rest", intro: "The Must bounds the figure itself. Memory is that of the process which the peers are attached to, shared pages included."}
 	for _, provider := range providers {
 		s.rows = append(s.rows, row{
 			name: "idle/" + provider + "/cpu", title: provider + ", CPU of a connected endpoint, % of a core", must: 0.1, absolute: true,
@@ -190,7 +190,7 @@ func rest() section {
 
 func sweep(provider string) section {
 	s := section{title: "Every size on " + provider, intro: "Tagged ping-pong. Growth is our time over that for half the size, " +
-		"so much more than 2 is a step.", sweep: true}
+		"so much more than 2 is a step, or where the peers have it too, the end of a cache.", sweep: true}
 	for size := 1; size <= 8*mib; size *= 2 {
 		r := versus("sweep", provider, "pingpong", size, "ping-pong", taggedPingpong)
 		s.rows = append(s.rows, r.bounds(1.1, 0))
