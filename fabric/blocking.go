@@ -84,6 +84,9 @@ func (e *Endpoint) do(ctx context.Context, op *Op, entry *cq.Entry) error {
 func (e *Endpoint) submitWhenRoom(ctx context.Context, op *Op, call *driver.Call) error {
 	cut := ctx.Err()
 	if cut == nil {
+		if e.isPlain(op) && e.postPlain(op, call) {
+			return nil
+		}
 		err := e.submit(op, call, false)
 		if !full(err) {
 			return err

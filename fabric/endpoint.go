@@ -25,6 +25,7 @@ type Endpoint struct {
 	domain      *Domain
 	loop        *progress.Loop
 	inner       driver.Endpoint
+	short       shortWay
 	info        Info
 	timeout     time.Duration
 	sharesRecvs bool
@@ -71,6 +72,7 @@ type child struct{ *Endpoint }
 func (c child) Close() error { return c.release() }
 
 func (d *Domain) enrol(e *Endpoint) (*Endpoint, error) {
+	e.openShortWay()
 	if !d.endpoints.Add(child{e}) {
 		_ = e.release()
 		return nil, d.fabric.wrap("open endpoint", fault.Closed("domain"))
@@ -138,7 +140,7 @@ func (e *Endpoint) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	if !e.shutDown {
-		e.shutDown = true
+		e.shutDown, e.short.kinds = true, 0
 		e.changed.Notify()
 		e.inner.Shutdown()
 	}

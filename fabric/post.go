@@ -36,6 +36,10 @@ func (e *Endpoint) Post(op *Op) error {
 		return e.errNoOp()
 	}
 	e.loop.Lock()
+	if e.isPlain(op) && e.postPlain(op, nil) {
+		e.loop.Unlock()
+		return nil
+	}
 	err := e.submit(op, nil, op.Flags&NoCompletion == 0)
 	if full(err) { // a program that only posts must not depend on the watchdog for room
 		e.loop.Poll()

@@ -63,6 +63,16 @@ type Endpoint interface {
 	Close() error
 }
 
+// Express is an Endpoint with a short way for the commonest transmit, whose arguments fit in registers.
+type Express interface {
+	// SendNow sends a message of up to InjectSize, with only ExpressFlags, if nothing is in its way. It has then
+	// finished with buf, and the caller completes the operation. Otherwise it does nothing, and the caller posts.
+	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
+}
+
+// ExpressFlags are those that SendNow takes.
+const ExpressFlags = Inject | NoCompletion | More
+
 // Stats is fabric.Stats, which documents each field.
 type Stats struct {
 	MessagesSent, BytesSent         uint64

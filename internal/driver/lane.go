@@ -18,6 +18,9 @@ func (l *Lane) Complete(call *Call, flags Flags, err error) *cq.Entry {
 	if l.Counter != nil {
 		l.Counter.Count(err)
 	}
+	if call == nil && err == nil && flags&NoCompletion == 0 {
+		return l.CQ.Add()
+	}
 	return l.Report(call, flags, err)
 }
 

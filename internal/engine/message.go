@@ -32,14 +32,20 @@ type message struct {
 	err     error    // it was claimed, and then its payload was lost
 }
 
-func (env *envelope) read(from *peer, h *link.Header) {
-	env.peer, env.flags, env.size, env.tag, env.data = from, h.Flags, int(h.Size), 0, 0
+func (c *conn) envelopeOf(h *link.Header) envelope {
+	tag, data := tagAndData(h)
+	return envelope{peer: c.peer, flags: h.Flags, size: int(h.Size), tag: tag, data: data}
+}
+
+// tagAndData returns zero for either that the header does not claim to have.
+func tagAndData(h *link.Header) (tag, data uint64) {
 	if h.Flags&link.Tagged != 0 {
-		env.tag = h.Tag
+		tag = h.Tag
 	}
 	if h.Flags&link.HasData != 0 {
-		env.data = h.Data
+		data = h.Data
 	}
+	return tag, data
 }
 
 // deliverNow is the short way for a message in one frame whose receive is a plain buffer. It reports whether
@@ -48,24 +54,16 @@ func (c *conn) deliverNow(h *link.Header, payload []byte) bool {
 	if c.in.kind != 0 || h.Size != uint64(len(payload)) {
 		return false
 	}
-	e, tag := c.ep, h.Tag
-	if h.Flags&link.Tagged == 0 {
-		tag = 0
-	}
-	r := e.inbox.posted[class(h.Flags&link.Tagged != 0)].Find(tag, c.peer.key)
-	if r == nil || len(r.buf) < len(payload) || r.multi != nil || r.maxAlloc > 0 {
+	tag, _ := tagAndData(h)
+	r := c.ep.inbox.posted[class(h.Flags&link.Tagged != 0)].Find(tag, c.peer.key)
+	if r == nil || len(r.buf) < len(payload) || len(r.vec)+r.maxAlloc > 0 || r.multi != nil {
 		return false
 	}
-	if !c.foreign && !c.charge(len(payload)) {
-		return true
+	if c.foreign || c.charge(len(payload)) {
+		r.takeWhole(c.peer, h, payload)
+		c.ep.countArrival(len(payload))
+		c.numberArrival(h.Flags)
 	}
-	r.unpost()
-	r.got.read(c.peer, h)
-	copy(r.buf, payload)
-	e.countArrival(len(payload))
-	r.report(0, nil)
-	r.free()
-	c.numberArrival(h.Flags)
 	return true
 }
 
@@ -75,8 +73,7 @@ func (e *endpoint) countArrival(size int) {
 }
 
 func (c *conn) beginMessage(h *link.Header) bool {
-	var env envelope
-	env.read(c.peer, h)
+	env := c.envelopeOf(h)
 	if !c.foreign && !c.charge(env.size) {
 		return false
 	}
@@ -140,8 +137,7 @@ func (c *conn) onOffer(h *link.Header) bool {
 	if c.ep.closing && !c.foreign {
 		return true // Closing tells the peer that it will not be granted
 	}
-	var env envelope
-	env.read(c.peer, h)
+	env := c.envelopeOf(h)
 	r := c.ep.inbox.matchPosted(&env)
 	if r == nil && c.putsOff(0) {
 		return false

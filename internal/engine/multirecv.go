@@ -24,8 +24,7 @@ func (m *multi) cut(env *envelope) *receive {
 	}
 	n := min(env.size, len(b.buf))
 	part := b.box.owner.domain.receives.get()
-	part.box, part.kind, part.flags, part.token, part.multi = b.box, b.kind, b.flags, b.token, m
-	part.buf, part.room, part.got = b.buf[:n:n], n, *env
+	*part = receive{box: b.box, kind: b.kind, flags: b.flags, token: b.token, multi: m, buf: b.buf[:n:n], room: n, got: *env}
 	b.buf, m.used = b.buf[n:], true
 	m.parts++
 	if len(b.buf) < m.minFree {

@@ -84,8 +84,8 @@ func (p *peer) unbind(r *addr.Record) {
 
 // record returns the name that the user knows p by, if there is one.
 func (p *peer) record() *addr.Record {
-	for _, r := range p.records[1:] {
-		if r.Inserted() && !p.records[0].Inserted() {
+	for _, r := range p.records {
+		if r.Inserted() {
 			return r
 		}
 	}

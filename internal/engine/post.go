@@ -11,15 +11,12 @@ import (
 )
 
 func (e *endpoint) Post(op *driver.Op) error {
+	if op.Kind.Receives() {
+		return e.postReceive(op)
+	}
 	p, err := e.peerFor(op.Peer)
 	if err != nil {
 		return err
-	}
-	if op.Kind.Receives() {
-		return e.postReceive(op, p)
-	}
-	if p != nil && p.conn != nil && p.conn.sendNow(op) {
-		return nil
 	}
 	if err := e.room(p, op.Peer); err != nil {
 		return err
@@ -53,35 +50,35 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 	return nil
 }
 
-// sendNow is the short way for a small message with nothing ahead of it. It needs no transmit.
-func (c *conn) sendNow(op *driver.Op) bool {
-	e, p, out := c.ep, c.peer, &c.out
-	if !op.Kind.Sends() || op.Len > link.SmallPayload || op.Vec != nil || op.Flags&(driver.Delivery|driver.Fence) != 0 ||
-		!out.idle() || p.queue.Len()+p.waiting.Len() > 0 || p.pending >= e.TxDepth || !c.takesWork() ||
-		!c.hasCredit(op.Len) || c.foreign && c.cannotCarry(op.Kind) != nil {
+// SendNow implements driver.Express. It needs no transmit.
+func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, blocking bool) bool {
+	p := e.only
+	if to != nil {
+		p = e.bound(to)
+	}
+	if p == nil || p.conn == nil || p.queue.Len()+p.waiting.Len() > 0 || p.pending >= e.TxDepth {
 		return false
 	}
-	h := &out.header
-	h.Kind, h.Flags, h.NPieces, h.ID = link.Message, frameFlags(op.Kind, op.Flags), 0, 0
-	h.Len, h.Size, h.Tag, h.Data = op.Len, uint64(op.Len), op.Tag, op.Data
-	gather := c.gathers(op)
-	if c.send(op.Buf, gather) == link.Full {
+	c := p.conn
+	if !c.out.idle() || !c.takesWork() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
 		return false
 	}
-	e.serial++
-	c.spendCredit(op.Len)
-	c.count(op.Kind, op.Len)
-	c.number(op.Flags)
-	if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.source()
-		if op.Kind == driver.OpSendTagged {
-			entry.Tag = op.Tag
-		}
+	h := &c.out.header
+	h.Kind, h.Flags, h.NPieces, h.Ack, h.ID = link.Message, frameFlags(kind, 0), 0, uint32(c.in.received), 0
+	h.Len, h.Size, h.Tag, h.Data = len(buf), uint64(len(buf)), tag, 0
+	gather := c.gathers(flags, blocking)
+	if c.checkFull(c.link.Send(h, buf, gather)) == link.Full {
+		return false
 	}
-	if gather {
-		c.markDirty()
-	} else if !c.link.Flush() {
+	c.acknowledge()
+	c.spendCredit(len(buf))
+	c.number(flags)
+	e.stats.MessagesSent++
+	e.stats.BytesSent += uint64(len(buf))
+	if !gather && !c.link.Flush() {
 		c.domain.loop.Stir()
+	} else if gather && !c.dirty {
+		c.markDirty()
 	}
 	c.watch()
 	return true
@@ -92,9 +89,9 @@ const (
 	longRun   = 4 // bursts
 )
 
-// gathers decides whether op may wait to share a write. The first two sends after a poll do not, since an
+// gathers decides whether a transmit may wait to share a write. The first two sends after a poll do not, since an
 // answer may depend on them. After a long burst only the first is spared, and after a run of them, none.
-func (c *conn) gathers(op *driver.Op) bool {
+func (c *conn) gathers(flags driver.Flags, blocking bool) bool {
 	out := &c.out
 	if out.burstAt != c.domain.flushes {
 		if out.longBursts++; out.burst < longBurst {
@@ -104,7 +101,7 @@ func (c *conn) gathers(op *driver.Op) bool {
 	}
 	out.burst++
 	burst := out.burst > 2 || out.burst > 1 && out.longBursts > 0 || out.longBursts >= longRun
-	return op.Call == nil && (burst && !c.ep.NoGather || op.Flags&driver.More != 0)
+	return !blocking && (burst && !c.ep.NoGather || flags&driver.More != 0)
 }
 
 // enqueue is the long way, for any transmit.
@@ -121,7 +118,7 @@ func (p *peer) enqueue(op *driver.Op) {
 		p.advance()
 	} else {
 		c.watch()
-		if c.gathers(op) {
+		if c.gathers(op.Flags, op.Call != nil) {
 			c.pump()
 			c.markDirty()
 		} else {

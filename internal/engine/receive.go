@@ -35,16 +35,23 @@ type receive struct {
 	multi *multi // for a multi-receive buffer, and for its parts
 }
 
-func (e *endpoint) postReceive(op *driver.Op, from *peer) error {
-	box := e.inbox
-	if op.Peer == nil {
-		from = nil
+func (e *endpoint) postReceive(op *driver.Op) (err error) {
+	var from *peer
+	if op.Peer != nil {
+		if from, err = e.peerFor(op.Peer); err != nil {
+			return err
+		}
 	}
+	box := e.inbox
 	if op.Flags&(driver.Peek|driver.Claim) != 0 {
 		return e.peekOrClaim(op, from)
 	}
 	r := e.newReceive(op, from)
-	switch m := r.findKept(); {
+	var m *message
+	if box.kept[r.class()].Len() > 0 {
+		m = r.findKept()
+	}
+	switch {
 	case m != nil:
 		r.seek(m)
 	case e.closing:
@@ -60,12 +67,7 @@ func (e *endpoint) postReceive(op *driver.Op, from *peer) error {
 }
 
 // findKept returns the oldest kept message that r accepts, or nil.
-func (r *receive) findKept() *message {
-	if kept := &r.box.kept[r.class()]; kept.Len() > 0 {
-		return kept.Find(&r.place.Pattern)
-	}
-	return nil
-}
+func (r *receive) findKept() *message { return r.box.kept[r.class()].Find(&r.place.Pattern) }
 
 func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
 	box := e.inbox
@@ -74,7 +76,7 @@ func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
 	r.place.Age, r.place.Item, r.box, r.from, r.record = box.ages, r, box, from, op.Peer
 	r.kind, r.flags, r.token, r.call = op.Kind, op.Flags, op.Token, op.Call
 	r.buf, r.room, r.maxAlloc = op.Buf, op.Len, op.MaxAlloc
-	if op.Kind == driver.OpRecvTagged {
+	if r.place.Pattern = (match.Pattern{}); op.Kind == driver.OpRecvTagged {
 		r.place.Tag, r.place.Ignore = op.Tag, op.Ignore
 	}
 	if from != nil {
@@ -278,11 +280,25 @@ func (e *endpoint) receiveError(r *receive, sender *peer, err error) error {
 
 func (r *receive) free() {
 	d := r.box.owner.domain
-	vec := r.vec
-	if len(vec) > 0 {
-		clear(vec)
-	}
-	*r = receive{}
-	r.vec = vec[:0]
+	clear(r.vec)
+	*r = receive{vec: r.vec[:0]}
 	d.receives.put(r)
+}
+
+// takeWhole completes a posted receive, of one buffer that has room, with a whole message. It is finish without
+// the cases that cannot arise, and clears no more than newReceive would not set again.
+func (r *receive) takeWhole(from *peer, h *link.Header, payload []byte) {
+	e := from.ep
+	r.unpost()
+	buf := r.buf[:copy(r.buf, payload)]
+	if entry := e.Rx.Complete(r.call, r.flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Source = r.token, r.kind.EntryFlags(), from.source()
+		entry.Buf, entry.Len = buf, len(buf)
+		entry.Tag, entry.Data = tagAndData(h)
+		if h.Flags&link.HasData != 0 {
+			entry.Flags |= cq.RemoteData
+		}
+	}
+	r.box, r.from, r.record, r.token, r.buf = nil, nil, nil, nil, nil
+	e.domain.receives.put(r)
 }

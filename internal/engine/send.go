@@ -107,16 +107,6 @@ func (c *conn) sendControl() {
 	}
 }
 
-// send hands out.header to the link, with the acknowledgement that every frame carries.
-func (c *conn) send(payload []byte, more bool) link.Result {
-	c.out.header.Ack = uint32(c.in.received)
-	result := c.checkFull(c.link.Send(&c.out.header, payload, more))
-	if result != link.Full {
-		c.acknowledge()
-	}
-	return result
-}
-
 func (c *conn) checkFull(result link.Result) link.Result {
 	if result != link.Done && result != link.Declined {
 		c.out.full = result == link.Full
@@ -138,10 +128,11 @@ func (c *conn) sendPart(t *transmit) int {
 		payload = payload[:min(len(payload), t.unsent, c.maxPayload)]
 	}
 	c.describe(t, len(payload))
-	result := c.send(payload, true)
+	result := c.checkFull(c.link.Send(&c.out.header, payload, true))
 	if result == link.Full {
 		return 0
 	}
+	c.acknowledge()
 	if result == link.Pending {
 		c.lend(t)
 	}
@@ -163,7 +154,7 @@ func (c *conn) lend(t *transmit) {
 // describe writes the header of t's next frame.
 func (c *conn) describe(t *transmit, payloadLen int) {
 	h := &c.out.header
-	h.Len, h.NPieces = payloadLen, 0
+	h.Len, h.NPieces, h.Ack = payloadLen, 0, uint32(c.in.received)
 	if t.started {
 		h.Kind, h.Flags, h.ID, h.Size, h.Tag, h.Data = link.Fragment, 0, 0, uint64(payloadLen), 0, 0
 		return

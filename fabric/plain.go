@@ -1,0 +1,74 @@
+package fabric
+
+import (
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/internal/addr"
+	"github.com/go-ofi/gofabric/internal/driver"
+)
+
+// shortWay is for plain operations: messages in one buffer, with no flag that needs checking. It decides
+// nothing. Whatever it cannot do at once takes the long way, which also says what is wrong.
+type shortWay struct {
+	express driver.Express
+	tx      driver.Lane
+	kinds   uint16 // a bit for each that may take it; under the loop's lock
+}
+
+func (e *Endpoint) openShortWay() {
+	const needs = CapMsg | CapTagged | CapDirectedRecv
+	express, ok := e.inner.(driver.Express)
+	if !ok || e.info.Caps&needs != needs {
+		return
+	}
+	e.short.express, e.short.kinds = express, 1<<OpSend|1<<OpSendTagged
+	if !e.sharesRecvs {
+		e.short.kinds |= 1<<OpRecv | 1<<OpRecvTagged
+	}
+}
+
+func (e *Endpoint) isPlain(op *Op) bool {
+	return e.short.kinds>>op.Kind&1 != 0 && op.Flags&^Flags(driver.ExpressFlags) == 0 && len(op.Vec)|op.MaxAlloc == 0
+}
+
+// postPlain reports whether the provider has accepted op.
+func (e *Endpoint) postPlain(op *Op, call *driver.Call) bool {
+	peer := addr.Handle(op.Peer).Record()
+	if peer != nil && (!peer.In(e.table) || e.info.Type == MSG) {
+		return false
+	}
+	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)
+	needsSlot := call == nil && op.Flags&NoCompletion == 0
+	if kind.Receives() {
+		if op.Flags&Inject != 0 || needsSlot && (e.rxCQ.Full() || e.rxCQ.Closed()) {
+			return false
+		}
+		to := &e.op
+		to.Kind, to.Flags, to.Peer, to.Buf, to.Len = kind, flags, peer, op.Buf, len(op.Buf)
+		to.Tag, to.Ignore, to.MaxAlloc, to.Token, to.Call = op.Tag, op.Ignore, 0, op.Token, call
+		err := e.inner.Post(to)
+		to.Buf, to.Token = nil, nil
+		return err == nil
+	}
+	if len(op.Buf) > e.info.InjectSize || needsSlot && (e.txCQ.Full() || e.txCQ.Closed()) ||
+		!e.short.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil) {
+		return false
+	}
+	if op.Flags&NoCompletion == 0 || call != nil || e.short.tx.Counter != nil {
+		e.completePlain(op, call)
+	}
+	return true
+}
+
+func (e *Endpoint) completePlain(op *Op, call *driver.Call) {
+	entry := e.short.tx.Complete(call, driver.Flags(op.Flags), nil)
+	if entry == nil {
+		return
+	}
+	entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, driver.OpKind(op.Kind).EntryFlags(), len(op.Buf), op.Peer
+	if op.Peer == av.Any {
+		entry.Source = e.PeerAddr()
+	}
+	if op.Kind == OpSendTagged {
+		entry.Tag = op.Tag
+	}
+}
