@@ -19,9 +19,9 @@ func TestMain(m *testing.M) { jobs.Main(m, main) }
 // some has a case of each cast, and a benchmark of each way to meet.
 const some = "--run=message/(vectors|self)|failure/restart|fi_pingpong -e rdm$|fi_dgram|fi_msg_bw|_mt|fi_rma_bw -e rdm -o read"
 
-func run(t *testing.T, env []string, args ...string) (stdout, stderr string, err error) {
+func run(t *testing.T, args ...string) (stdout, stderr string, err error) {
 	t.Helper()
-	return jobs.Start(t, env, append([]string{jobs.Self(t)}, args...)...).Wait()
+	return jobs.Start(t, nil, append([]string{jobs.Self(t)}, args...)...).Wait()
 }
 
 // hasRows ignores the width of the columns.
@@ -37,11 +37,11 @@ func hasRows(t *testing.T, table string, rows ...string) {
 
 func TestOneHost(t *testing.T) {
 	if testenv.Long() {
-		if stdout, stderr, err := run(t, nil); err != nil {
+		if stdout, stderr, err := run(t); err != nil {
 			t.Errorf("all tests on all providers: %v\n%s%s", err, stdout, stderr)
 		}
 	}
-	stdout, stderr, err := run(t, nil, "-p", "TCP, udp", some)
+	stdout, stderr, err := run(t, "-p", "TCP, udp", some)
 	if err != nil {
 		t.Fatalf("%v\n%s%s", err, stdout, stderr)
 	}
@@ -92,7 +92,7 @@ func TestServerAndClient(t *testing.T) {
 			t.Errorf("%q was answered with %q, want %q", request, answer, want)
 		}
 	}
-	stdout, stderr, err := run(t, nil, address, "-v", "-p", "tcp,udp", some)
+	stdout, stderr, err := run(t, address, "-v", "-p", "tcp,udp", some)
 	if err != nil {
 		t.Fatalf("%v\n%s%s", err, stdout, stderr)
 	}
@@ -112,7 +112,7 @@ func TestFailuresFailBothEnds(t *testing.T) {
 	_, port, _ := net.SplitHostPort(taken.Addr().String())
 	address, wait := startServer(t, "FI_PROVIDER=tcp", "FI_TCP_PORT_LOW_RANGE="+port, "FI_TCP_PORT_HIGH_RANGE="+port)
 
-	stdout, _, err := run(t, nil, address, "-p", "tcp,udp", "--run=message/vectors|fi_rdm_bw$")
+	stdout, _, err := run(t, address, "-p", "tcp,udp", "--run=message/vectors|fi_rdm_bw$")
 	if err == nil {
 		t.Error("the client exited with 0")
 	}
@@ -132,7 +132,7 @@ func TestBadCommandLines(t *testing.T) {
 		"localhost localhost":  "one host",
 		"-p udp --run atomic/": "no test applies",
 	} {
-		if _, stderr, err := run(t, nil, strings.Fields(args)...); err == nil || !strings.Contains(stderr, want) {
+		if _, stderr, err := run(t, strings.Fields(args)...); err == nil || !strings.Contains(stderr, want) {
 			t.Errorf("%s: it said %q and ended with %v, want a failure that says %q", args, stderr, err, want)
 		}
 	}

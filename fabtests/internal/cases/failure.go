@@ -96,7 +96,7 @@ func absent(s *side) {
 			e.Start(send([]byte("lost")), 0)
 			e.Start(with(fabric.NoCompletion, send(room(100*kib))), 1)
 			e.Run(via(present, with(fabric.Delivery, send(nil))))
-			unreachable(s, e, e.Fails(send(nil)), fabric.OpSend)
+			unreachable(s, e, errOf(e.Try(send(nil))), fabric.OpSend)
 			for _, entry := range s.Collect(e.TxCQ(), 2) {
 				unreachable(s, e, entry.Err, fabric.OpSend)
 			}
@@ -173,7 +173,7 @@ func keptMessages(s *side) {
 	for i, size := range all {
 		expect(s, e, via(e.To, recv(nil)), pattern(i, size))
 	}
-	unreachable(s, e, e.Fails(via(e.To, recv(nil))), fabric.OpRecv)
+	unreachable(s, e, errOf(e.Try(via(e.To, recv(nil)))), fabric.OpRecv)
 	// On RDM the peer may return, so the next receive waits.
 	_, err := e.Recv(s.Within(pick(s.Info.Type == fabric.MSG, s.Scale(promptly), moment)), nil, e.To)
 	s.Is(err, pick(s.Info.Type == fabric.MSG, fabric.ErrUnreachable, fabric.ErrCanceled))

@@ -51,10 +51,10 @@ func badOperations(s *side) {
 		{Kind: fabric.OpRecv, MaxAlloc: -1}, {Kind: fabric.OpRecv, MaxAlloc: 1, Buf: room(1)},
 	} {
 		s.True(errors.Is(e.Post(e.Aim(bad)), fabric.ErrInvalid), "operation %d was not refused with ErrInvalid", i)
-		s.Says(e.Fails(bad, fabric.ErrInvalid), s.Info.Provider)
+		e.Fails(bad, fabric.ErrInvalid, s.Info.Provider)
 	}
 	if s.Info.MaxMsgSize < s.Config.MaxSize {
-		s.Says(e.Fails(send(room(s.Info.MaxMsgSize+1)), fabric.ErrInvalid), "MaxMsgSize")
+		e.Fails(send(room(s.Info.MaxMsgSize+1)), fabric.ErrInvalid, "MaxMsgSize")
 	}
 	greet(s, e)
 }

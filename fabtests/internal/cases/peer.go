@@ -218,7 +218,7 @@ func maxPeers(s *side) {
 	s.A(func() {
 		ends[0].Run(message)
 		ends[1].Run(message)
-		s.Says(ends[2].Fails(message, fabric.ErrRejected), "MaxPeers")
+		ends[2].Fails(message, fabric.ErrRejected, "MaxPeers")
 		ends[0].Run(message)
 	})
 }

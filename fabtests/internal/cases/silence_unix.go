@@ -71,7 +71,7 @@ func reachedAgain(s *side, e *end) {
 func silentHandshake(s *side) {
 	e := impatient(s, attr{HandshakeTimeout: s.Scale(brief)})
 	s.WhileStopped(func() {
-		inTime(s, func() { unreachable(s, e, e.Fails(with(fabric.Delivery, send(nil))), fabric.OpSend) })
+		inTime(s, func() { unreachable(s, e, errOf(e.Try(with(fabric.Delivery, send(nil)))), fabric.OpSend) })
 	})
 	reachedAgain(s, e)
 }

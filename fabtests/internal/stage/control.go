@@ -51,7 +51,7 @@ func newControl(conn io.ReadWriteCloser) *control {
 func (c *control) send(m message) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	_ = json.NewEncoder(c.conn).Encode(m) //nolint:errchkjson // see above
+	_ = json.NewEncoder(c.conn).Encode(m)
 }
 
 func (c *control) receive() (m message, err error) {

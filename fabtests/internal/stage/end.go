@@ -42,11 +42,11 @@ func (e *End) Run(op fabric.Op) cq.Entry {
 	return entry
 }
 
-// Fails runs op, which must end with an error that matches wants.
-func (e *End) Fails(op fabric.Op, wants ...error) error {
+// Fails runs op, which must end with an error that matches want, and mentions all of says.
+func (e *End) Fails(op fabric.Op, want error, says ...string) {
 	_, err := e.Try(op)
-	e.side.Is(err, wants...)
-	return err
+	e.side.Is(err, want)
+	e.side.Says(err, says...)
 }
 
 // Tx waits for the next entry of the TxCQ.

@@ -33,8 +33,8 @@ func behindPipe(serve func(io.ReadWriteCloser)) Launcher {
 	return func() (io.ReadWriteCloser, error) {
 		near, far := net.Pipe()
 		go func() {
-			defer far.Close()
 			serve(far)
+			_ = far.Close()
 		}()
 		return near, nil
 	}

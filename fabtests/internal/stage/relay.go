@@ -68,9 +68,9 @@ func relay(a *control, args []string) error {
 	switch err := child.Wait(); {
 	case killed.Load():
 	case err != nil:
-		return fmt.Errorf("B's process ended with %w\n%s%s", err, &stray, &stderr)
+		return fmt.Errorf("the process of B ended with %w\n%s%s", err, &stray, &stderr)
 	case !played:
-		return fmt.Errorf("B's process ended without reaching the suite\n%s%s", &stray, &stderr)
+		return fmt.Errorf("the process of B ended without reaching the suite\n%s%s", &stray, &stderr)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func relay(a *control, args []string) error {
 // obey acts on A's messages, starting with m, and kills the process when they end.
 func obey(a *control, m message, stdin io.Writer, p *os.Process, killed *atomic.Bool) {
 	for err := error(nil); err == nil && m.Kind != kindKill; m, err = a.receive() {
-		switch m.Kind { //nolint:exhaustive // the rest are for B
+		switch m.Kind {
 		case kindStop:
 			if err := stop(p); err != nil {
 				a.send(message{Kind: kindFailed, Text: "stopping B: " + err.Error()})
@@ -87,7 +87,7 @@ func obey(a *control, m message, stdin io.Writer, p *os.Process, killed *atomic.
 		case kindResume:
 			_ = resume(p) // if it has ended, A hears of that
 		default:
-			_ = json.NewEncoder(stdin).Encode(m) //nolint:errchkjson // likewise
+			_ = json.NewEncoder(stdin).Encode(m) // likewise
 		}
 	}
 	killed.Store(true)

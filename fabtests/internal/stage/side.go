@@ -28,7 +28,7 @@ const (
 // testing.T's Fatal does, and can be called from the goroutines of [Side.Together].
 type Side struct {
 	// Ctx ends when the case fails on either side, or takes too long.
-	Ctx context.Context //nolint:containedctx // a case is one call, written as many
+	Ctx context.Context
 	// IsA tells the sides apart.
 	IsA bool
 	// Restarted is the note that [Side.Restart] gave, on the side B that it started.

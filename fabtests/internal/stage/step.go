@@ -63,7 +63,7 @@ func (s *Side) part() {
 	}
 	s.other = nil
 	if s.IsA {
-		defer o.control.conn.Close()
+		defer func() { _ = o.control.conn.Close() }()
 		select {
 		case <-o.gone:
 		case <-time.After(s.Scale(unwindLimit - time.Second)):
