@@ -62,11 +62,13 @@ func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
 	d.loop.Lock()
 	defer d.loop.Unlock()
 	e := d.newEndpoint(a)
-	if err := e.openAt(source); err != nil {
-		return nil, err
-	}
 	if d.local {
-		e.resident = moveIn(e.name)
+		err = e.openResident(source)
+	} else {
+		err = e.openAt(source)
+	}
+	if err != nil {
+		return nil, err
 	}
 	a.AV.Join(e)
 	return e, nil

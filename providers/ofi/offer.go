@@ -3,7 +3,6 @@
 package ofi
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,11 +22,15 @@ type traits struct {
 	// local names its endpoints with strings, and reaches this host alone. The target of a read writes
 	// into the initiator's memory, and may do so after the initiator has closed.
 	local bool
-	// falseAtomics are advertised, but are absent or only for a few operations on one word.
+	// falseAtomics are advertised, but are absent, faulty, or only for a few operations on one word.
 	falseAtomics bool
 	noCancel     bool
 	// noPeek is set unless Peek, Claim and Discard all work, on messages of any size.
 	noPeek bool
+	// falseTags are advertised, but a message that came early is matched without the receive's Ignore.
+	falseTags bool
+	// emptyHangs never confirms the delivery of an empty transfer.
+	emptyHangs bool
 	// restless has a wait object that stays ready while a message waits for its receive.
 	restless bool
 	// rdmaCM connects through rdma_cm, and reports work completions of verbs.
@@ -46,16 +49,16 @@ func isLocal(provider string) bool { return core(provider) == "shm" || core(prov
 
 func traitsOf(provider string) traits {
 	layered := strings.Contains(provider, ";")
-	old := libfabric.Before(2, 0)
+	old := libfabric.Before(1, 18)
 	switch core(provider) {
 	case "tcp":
-		return traits{software: true, falseAtomics: !layered, noPeek: layered, restless: libfabric.Before(1, 18), privateData: 256}
+		return traits{software: true, falseAtomics: !layered, noPeek: layered, restless: old, privateData: 256}
 	case "net":
 		return traits{software: true, falseAtomics: !layered, noPeek: true, privateData: 256}
 	case "udp", "sockets":
 		return traits{software: true, noPeek: true, privateData: 256}
 	case "shm", "sm2":
-		return traits{software: true, local: true, noPeek: old}
+		return traits{software: true, local: true, noPeek: libfabric.Before(2, 0), falseAtomics: old, falseTags: old, emptyHangs: old}
 	case "verbs":
 		return traits{falseAtomics: !layered, noCancel: !layered, noPeek: true, rdmaCM: true, privateData: 55}
 	}
@@ -72,29 +75,49 @@ type offer struct {
 	domains []libfabric.Attrs
 }
 
-// survey lists, in C's order, the providers that answer to a name, which may be empty.
-func survey(variant string, t driver.EndpointType) ([]string, error) {
-	var found []string
-	_, err := libfabric.GetInfo(libfabric.Query{Provider: variant, Type: endpointTypes[t]}, func(a *libfabric.Attrs) bool {
-		if !slices.Contains(found, a.Provider) {
-			found = append(found, a.Provider)
-		}
-		return false
-	})
-	if errors.Is(err, libfabric.ErrNoData) {
-		return nil, nil
+// remembered holds answers that depend only on the library and the hardware, and that take many calls of
+// fi_getinfo.
+type remembered[K comparable, V any] struct {
+	mu      sync.Mutex
+	answers map[K]V
+}
+
+func (r *remembered[K, V]) get(key K, ask func() (answer V, final bool)) V {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	answer, final := r.answers[key]
+	if final {
+		return answer
 	}
-	return found, err
+	if answer, final = ask(); final {
+		if r.answers == nil {
+			r.answers = make(map[K]V)
+		}
+		r.answers[key] = answer
+	}
+	return answer
+}
+
+var surveys remembered[libfabric.Query, []string]
+
+// survey lists, in C's order, the providers that answer to a name, which may be empty.
+func survey(variant string, t driver.EndpointType) []string {
+	q := libfabric.Query{Provider: variant, Type: endpointTypes[t]}
+	return surveys.get(q, func() (found []string, final bool) {
+		_, _ = libfabric.GetInfo(q, func(a *libfabric.Attrs) bool { // a refusal is an empty list
+			if !slices.Contains(found, a.Provider) {
+				found = append(found, a.Provider)
+			}
+			return false
+		})
+		return found, len(found) > 0
+	})
 }
 
 // findOffer returns the first offer under a name that has the capabilities, or else the first of all.
 func findOffer(variant string, t driver.EndpointType, caps driver.Caps) (*offer, error) {
-	providers, err := survey(variant, t)
-	if err != nil {
-		return nil, err
-	}
 	var first *offer
-	for _, name := range providers {
+	for _, name := range survey(variant, t) {
 		o := &offer{traits: traitsOf(name), kind: t, query: bargain(name, t, caps&driver.CapAtomic != 0)}
 		if o.domains = domainsOf(o.query); len(o.domains) == 0 {
 			continue
@@ -132,15 +155,18 @@ type bargainKey struct {
 	atomicsFirst bool
 }
 
-var bargains sync.Map // of bargainKey to libfabric.Query
+var bargains remembered[bargainKey, libfabric.Query]
 
 // bargain asks for one thing after another, and keeps each that is granted. C enables only what is asked
 // for, and some providers give either atomics or ordered writes.
 func bargain(provider string, t driver.EndpointType, atomicsFirst bool) libfabric.Query {
-	key := bargainKey{provider, t, atomicsFirst}
-	if known, ok := bargains.Load(key); ok {
-		return known.(libfabric.Query) //nolint:forcetypeassert // the map holds nothing else
-	}
+	return bargains.get(bargainKey{provider, t, atomicsFirst}, func() (libfabric.Query, bool) {
+		q := haggle(provider, t, atomicsFirst)
+		return q, len(domainsOf(q)) > 0
+	})
+}
+
+func haggle(provider string, t driver.EndpointType, atomicsFirst bool) libfabric.Query {
 	q := libfabric.Query{Provider: provider, Type: endpointTypes[t], Caps: libfabric.Msg}
 	try := func(when bool, caps libfabric.Flags, order libfabric.Order) {
 		more := q
@@ -152,14 +178,14 @@ func bargain(provider string, t driver.EndpointType, atomicsFirst bool) libfabri
 	reliable := t != driver.DGRAM
 	atomics := reliable && !traitsOf(provider).falseAtomics
 	try(reliable, 0, libfabric.SendAfterSend)
-	try(t == driver.RDM, libfabric.Tagged, 0) // on MSG it needs a shared receive context
+	try(t == driver.RDM && !traitsOf(provider).falseTags, libfabric.Tagged, 0) // on MSG it needs a shared receive context
 	try(reliable, libfabric.RMA, 0)
 	try(atomics && atomicsFirst, libfabric.Atomic, 0)
 	try(reliable, 0, libfabric.AllAfterWrite)
 	try(atomics, libfabric.Atomic, 0)
 	try(t == driver.RDM, libfabric.DirectedRecv, 0)
 	try(t != driver.MSG, libfabric.Source, 0)
-	bargains.Store(key, q)
+	try(isLocal(provider), libfabric.RMAEvent, 0)
 	return q
 }
 

@@ -21,6 +21,7 @@ type peer struct {
 	record  *addr.Record
 	addr    libfabric.Addr // NoAddr on a MSG endpoint, or if C has refused the name
 	removed bool
+	reached bool // C has taken a transmit
 
 	queue       fifo.Queue[*operation] // transmits that C does not have yet
 	inC, writes int                    // writes are those of inC that change memory

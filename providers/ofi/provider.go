@@ -77,17 +77,13 @@ func variantsFor(h driver.Hints) ([]string, error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
-	providers, err := survey("", h.Type)
-	if err != nil {
-		return nil, err
-	}
 	var variants []string
 	add := func(variant string) {
 		if !slices.Contains(variants, variant) {
 			variants = append(variants, variant)
 		}
 	}
-	for _, name := range providers {
+	for _, name := range survey("", h.Type) {
 		if !traitsOf(name).software {
 			add(core(name))
 		}

@@ -57,6 +57,13 @@ func (e *endpoint) postTransmit(op *driver.Op) error {
 			return nil
 		}
 	}
+	if op.Len == 0 && e.domain.emptyHangs {
+		if op.Kind == driver.OpRead {
+			e.finishTransmit(o, nil)
+			return nil
+		}
+		o.request.Flags &^= libfabric.DeliveryComplete // it is in the peer's own queue once it is posted
+	}
 	p.queue.Push(o)
 	if p.queue.Len() == 1 {
 		e.push(p)
@@ -127,6 +134,9 @@ func (e *endpoint) push(p *peer) (worked bool) {
 		if o.mustWait() {
 			return worked
 		}
+		if !p.reached && e.resident != nil && !e.resident.mayTransmit(p.name) {
+			return e.refused(p) || worked
+		}
 		taken, err := o.submit()
 		if !taken {
 			return e.refused(p) || worked
@@ -141,7 +151,7 @@ func (e *endpoint) push(p *peer) (worked bool) {
 		if p.inC++; o.writes() {
 			p.writes++
 		}
-		p.refusedSince = time.Time{}
+		p.reached, p.refusedSince = true, time.Time{}
 	}
 	return worked
 }

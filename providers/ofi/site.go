@@ -31,20 +31,19 @@ func (o *offer) place(ctx context.Context, variant string, h driver.Hints) (foun
 	if domains[0].SocketAddresses {
 		return o.placeOnInterfaces(ctx, variant, domains, h)
 	}
-	source := h.Source
-	if o.local {
+	if h.Domain != "" {
+		err = fmt.Errorf("it has no domain %q, but it has %q", h.Domain, domains[0].Domain)
+	} else if o.local {
 		if _, err = localWord(ctx, h.Dest); err == nil {
 			_, err = localWord(ctx, h.Source)
 		}
-	} else if h.Domain != "" {
-		err = fmt.Errorf("it has no domain %q, but it has %q", h.Domain, domains[0].Domain)
 	}
 	if err != nil {
 		return nil, err
 	}
 	for i := range domains {
 		info := o.describe(variant, &domains[i])
-		if info.Source = source; !slices.Contains(found, info) {
+		if info.Source = h.Source; !slices.Contains(found, info) {
 			found = append(found, info)
 		}
 	}

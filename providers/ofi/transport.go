@@ -65,6 +65,9 @@ func (d *domain) Arm() (idle bool) {
 			return false
 		}
 		blind = blind || len(e.blocked) > 0 || e.backlog.Len() > 0 && e.recvsInC == 0
+		if served := e.c.Served(); served != e.stats.AccessesServed {
+			e.stats.AccessesServed, d.active = served, true
+		}
 		busy = busy || e.transmitsInC > 0
 	}
 	var tick time.Duration

@@ -23,9 +23,10 @@ const NoAddr = ^Addr(0)
 // Endpoint is a fid_ep with a completion queue of its own, and unless it is connected an address vector.
 type Endpoint struct {
 	Waitable
-	c  *C.struct_fid_ep
-	cq *C.struct_fid_cq
-	av *C.struct_fid_av
+	c      *C.struct_fid_ep
+	cq     *C.struct_fid_cq
+	av     *C.struct_fid_av
+	served *C.struct_fid_cntr // see Served
 
 	request     *C.struct_gf_request
 	batch       *C.struct_gf_batch
@@ -48,6 +49,9 @@ func (d *Domain) OpenEndpoint(info *Info, events *EventQueue) (*Endpoint, error)
 			e.c, info.Spent = c, true
 			err = e.bind(d, events)
 		}
+	}
+	if err == nil && info.Caps&RMAEvent != 0 && e.FD < 0 {
+		err = e.countServed(d)
 	}
 	if err == nil {
 		err = check("fi_enable", C.gf_enable(e.c))
@@ -91,10 +95,31 @@ func (e *Endpoint) bind(d *Domain, events *EventQueue) error {
 	return check("fi_ep_bind", C.fi_ep_bind(e.c, &e.cq.fid, C.FI_TRANSMIT|C.FI_RECV))
 }
 
+func (e *Endpoint) countServed(d *Domain) error {
+	var counter *C.struct_fid_cntr
+	attr := C.struct_fi_cntr_attr{events: C.FI_CNTR_EVENTS_COMP, wait_obj: C.FI_WAIT_NONE}
+	if err := check("fi_cntr_open", C.fi_cntr_open(d.c, &attr, &counter, nil)); err != nil {
+		return err
+	}
+	e.served = counter
+	return check("fi_ep_bind", C.fi_ep_bind(e.c, &counter.fid, C.FI_REMOTE_READ|C.FI_REMOTE_WRITE))
+}
+
+// Served counts peers' accesses, if the endpoint has RMAEvent and no wait object. Nothing else shows that it is busy.
+func (e *Endpoint) Served() uint64 {
+	if e.served == nil {
+		return 0
+	}
+	return uint64(C.fi_cntr_read(e.served))
+}
+
 // Close drops what is pending without completions, and lets go of its memory.
 func (e *Endpoint) Close() (err error) {
 	if e.c != nil {
 		err = closeFID(&e.c.fid)
+	}
+	if e.served != nil {
+		err = cmp.Or(err, closeFID(&e.served.fid))
 	}
 	if e.av != nil {
 		err = cmp.Or(err, closeFID(&e.av.fid))

@@ -28,6 +28,7 @@ const (
 	Atomic           Flags = C.FI_ATOMIC
 	DirectedRecv     Flags = C.FI_DIRECTED_RECV
 	Source           Flags = C.FI_SOURCE
+	RMAEvent         Flags = C.FI_RMA_EVENT
 	Send             Flags = C.FI_SEND
 	Recv             Flags = C.FI_RECV
 	Read             Flags = C.FI_READ

@@ -46,7 +46,6 @@ const (
 	ErrCanceled     Errno = C.FI_ECANCELED
 	ErrInvalid      Errno = C.FI_EINVAL
 	ErrKeyRejected  Errno = C.FI_EKEYREJECTED
-	ErrNoData       Errno = C.FI_ENODATA
 	ErrNoKey        Errno = C.FI_ENOKEY
 	ErrNoMemory     Errno = C.FI_ENOMEM
 	ErrNoMessage    Errno = C.FI_ENOMSG

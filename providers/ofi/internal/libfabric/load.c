@@ -32,15 +32,20 @@ __attribute__((constructor)) static void set_defaults(void) {
 static const int guarded[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 enum { GUARDED = sizeof guarded / sizeof guarded[0] };
 static struct sigaction saved[GUARDED];
+static int guarding; // calls under way
 static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
 
 static void save_handlers(void) {
 	pthread_mutex_lock(&guard);
-	for (int i = 0; i < GUARDED; i++)
-		sigaction(guarded[i], NULL, &saved[i]);
+	if (guarding++ == 0)
+		for (int i = 0; i < GUARDED; i++)
+			sigaction(guarded[i], NULL, &saved[i]);
+	pthread_mutex_unlock(&guard);
 }
 
 static int restore_handlers(int result) {
+	pthread_mutex_lock(&guard);
+	guarding--;
 	void (*of_go)(int) = saved[0].sa_handler;
 	for (int i = 0; i < GUARDED; i++) {
 		struct sigaction now;
