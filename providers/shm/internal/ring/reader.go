@@ -50,6 +50,9 @@ func (r *Reader) Next() (Kind, []byte, error) {
 		}
 		r.seek(r.position + span(n))
 		if kind != filler {
+			if end > at+Align {
+				shared.Fetch(r.mem.Data[at+Align : min(end, at+fetchLen)])
+			}
 			return kind, r.mem.Data[at+markLen:][:n:n], nil
 		}
 	}

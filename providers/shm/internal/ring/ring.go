@@ -23,6 +23,8 @@ const (
 	Align = 128
 
 	markLen = 8
+	// fetchLen is how much of a record is asked for at once, before the processor would guess.
+	fetchLen = 1024
 	// releaseStep is how much the reader takes before it tells the writer. An emptied ring has room for
 	// the longest record and its filler even so.
 	releaseStep = Size / 8

@@ -56,6 +56,15 @@ func (w *Writer) Reserve(n int) []byte {
 	return w.mem.Data[at+markLen:][:n]
 }
 
+// Expect readies the memory for a next record of n bytes, all but the part that the reader polls. The
+// cache misses are then paid while the writer waits for an answer, and not while its peer does.
+func (w *Writer) Expect(n int) {
+	at := w.head % Size
+	if end := min(at+span(n), Size); at+Align < end && w.head+span(n) <= w.limit {
+		shared.Own(w.mem.Data[at+Align : end])
+	}
+}
+
 // Commit publishes the record whose n bytes were reserved.
 func (w *Writer) Commit(kind Kind, n int) {
 	at := w.head
