@@ -40,6 +40,10 @@ func (e *endpoint) answer(r link.Request) {
 	}
 	l, err := r.Accept(e.domain.transport, link.Hello{Type: h.Type, ID: e.id, Name: e.name})
 	e.domain.locked(func() {
+		delete(e.newcomers, &h)
+		if err != nil {
+			e.domain.logger.Warn("cannot accept", "peer", h.Name, "cause", err)
+		}
 		if err == nil && (!e.closing || e.stats.TxPending > 0) {
 			e.accepted(l, &h)
 			l = nil
@@ -62,12 +66,16 @@ func (e *endpoint) admit(h *link.Hello) (reserved *peer, refusal string) {
 	if known := e.byID[h.ID]; known != nil && !h.Foreign {
 		p = known
 	}
+	isNew := p == nil || len(p.conns) > 0 && p.id != h.ID && !h.Verified
 	switch {
 	case e.closing && (p == nil || p.pending == 0):
 		return nil, reasonClosing
-	case len(e.peers) >= e.MaxPeers && (p == nil || len(p.conns) > 0 && p.id != h.ID && !h.Verified):
-		return nil, fmt.Sprintf("the endpoint has %d peers, which is all that its MaxPeers allows", len(e.peers))
+	case isNew && len(e.peers)+len(e.newcomers) >= e.MaxPeers:
+		return nil, fmt.Sprintf("the endpoint has %d peers, which is all that its MaxPeers allows", len(e.peers)+len(e.newcomers))
 	case !h.Foreign:
+		if isNew {
+			e.newcomers[h] = struct{}{}
+		}
 		return nil, ""
 	case p == nil:
 		p = e.newPeer()

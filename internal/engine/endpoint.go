@@ -34,6 +34,8 @@ type endpoint struct {
 	rivals   map[string]*peer // peers that claim the name of a connected one
 	dials    sync.WaitGroup
 
+	newcomers map[*link.Hello]struct{} // dials that are being answered, and will be peers
+
 	// A MSG endpoint has these.
 	only       *peer
 	onlyRecord *addr.Record
@@ -55,7 +57,7 @@ func (d *domain) newEndpoint(a driver.EndpointAttr) *endpoint {
 
 func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
 	e := d.newEndpoint(a)
-	e.id, e.byID = random(), make(map[uint64]*peer)
+	e.id, e.byID, e.newcomers = random(), make(map[uint64]*peer), make(map[*link.Hello]struct{})
 	named := make(chan struct{})
 	defer close(named)
 	listener, err := d.transport.Listen(driver.ListenAttr{

@@ -52,7 +52,7 @@ func (e *endpoint) postReceive(op *driver.Op) (err error) {
 		m = r.findKept()
 	}
 	switch {
-	case m != nil:
+	case m != nil && (r.multi == nil || box.postedCount() < e.RxDepth):
 		r.seek(m)
 	case e.closing:
 		r.free()

@@ -25,10 +25,24 @@ func mutual(config *tls.Config) (*tls.Config, error) {
 	if len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetClientCertificate == nil && config.GetConfigForClient == nil {
 		return nil, fault.Invalid("the TLS configuration has no certificate, and both ends must show one")
 	}
+	verifiesItself := config.VerifyConnection != nil || config.VerifyPeerCertificate != nil
+	if config.RootCAs == nil && config.ClientCAs == nil && !verifiesItself {
+		// The system's roots would let in whoever owns a web site.
+		return nil, fault.Invalid("the TLS configuration trusts nobody; set RootCAs to the authority that signs your peers' certificates")
+	}
 	config = config.Clone()
+	if forClient := config.GetConfigForClient; forClient != nil {
+		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := forClient(hello)
+			if err != nil {
+				return nil, err
+			}
+			return mutual(chosen)
+		}
+	}
 	config.RootCAs, config.ClientCAs = cmp.Or(config.RootCAs, config.ClientCAs), cmp.Or(config.ClientCAs, config.RootCAs)
 	config.MinVersion = cmp.Or(config.MinVersion, min(tls.VersionTLS13, cmp.Or(config.MaxVersion, tls.VersionTLS13)))
-	if config.ClientAuth != tls.RequireAnyClientCert { // which is for those who verify by themselves
+	if config.ClientAuth != tls.RequireAnyClientCert || !verifiesItself {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	return config, nil
