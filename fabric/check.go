@@ -171,7 +171,13 @@ func (e *Endpoint) translateAccess(op *Op) error {
 		}
 	}
 	if len(op.Pieces) == 0 {
-		to.Pieces = append(to.Pieces[:0], driver.Piece{Remote: op.Remote.inner(), Offset: op.Offset, Len: to.Len})
+		if len(to.Pieces) != 1 {
+			to.Pieces = append(to.Pieces[:0], driver.Piece{})
+		}
+		// Field by field, since a copy of a temporary stalls on the stores that built it.
+		p, r := &to.Pieces[0], &op.Remote
+		p.Remote.Key, p.Remote.Base, p.Remote.Len, p.Offset, p.Len = r.Key, r.Base, r.Len, op.Offset, to.Len
+		p.Remote.Handle, p.Remote.Addr, p.Remote.Access = r.handle, r.addr, r.access
 		return nil
 	}
 	switch {

@@ -5,30 +5,71 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 )
 
-// goesDirect reports whether t can bypass the peer's CPU without passing an access that did not.
+// goesDirect reports whether t can bypass the peer's CPU.
 func (c *conn) goesDirect(t *transmit) bool {
-	needs := driver.Direct
-	switch t.kind { //nolint:exhaustive // nothing else goes directly
-	case driver.OpWrite:
-		needs |= driver.RemoteWrite
-	case driver.OpRead:
-		needs |= driver.RemoteRead
-	default:
+	return !t.applied && len(t.from.rest)+len(t.into.rest) == 0 && c.reaches(t.kind, t.pieces)
+}
+
+// reaches reports whether an access can go directly without passing one that did not.
+func (c *conn) reaches(kind driver.OpKind, pieces []driver.Piece) bool {
+	needs := driver.Direct | driver.RemoteWrite
+	if kind == driver.OpRead {
+		needs = driver.Direct | driver.RemoteRead
+	} else if kind != driver.OpWrite {
 		return false
 	}
-	remote := &t.pieces[0].Remote
-	return remote.Access&needs == needs && remote.Len != 0 && len(t.pieces) == 1 && t.size > 0 && !t.applied &&
-		len(t.from.rest)+len(t.into.rest) == 0 && c.out.lastAccess <= c.out.acked && c.out.reading.Len() == 0
+	p := &pieces[0]
+	return p.Remote.Access&needs == needs && p.Remote.Len != 0 && len(pieces) == 1 && p.Len > 0 &&
+		c.out.lastAccess <= c.out.acked && c.out.reading.Len() == 0
+}
+
+// accessNow is the short way for a small direct access with nothing ahead of it. It needs no transmit, unless
+// the link has yet to finish.
+func (c *conn) accessNow(op *driver.Op) bool {
+	if c.direct == nil || op.Len > link.SmallPayload || op.Vec != nil || op.Flags&(driver.RemoteData|driver.Fence) != 0 ||
+		!c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
+		return false
+	}
+	e, p, piece := c.ep, c.peer, &op.Pieces[0]
+	if piece.Offset > piece.Remote.Len || uint64(op.Len) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
+		return false
+	}
+	result := c.access(op.Kind, piece, op.Buf)
+	if result == link.Full || result == link.Declined {
+		return false
+	}
+	c.count(op.Kind, op.Len)
+	if result == link.Pending {
+		t := p.newTransmit(op)
+		t.conn = c
+		c.lend(t)
+		t.finish(nil)
+		c.watch()
+	} else if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.source()
+	}
+	if result == link.Pending && c.gathers(op.Flags, op.Call != nil) {
+		c.markDirty()
+	} else if !c.link.Flush() {
+		c.domain.loop.Stir()
+	}
+	return true
+}
+
+func (c *conn) access(kind driver.OpKind, piece *driver.Piece, buf []byte) link.Result {
+	if kind == driver.OpWrite {
+		return c.checkFull(c.direct.Put(piece, buf, true))
+	}
+	return c.checkFull(c.direct.Get(piece, buf, true))
 }
 
 func (c *conn) sendDirect(t *transmit) link.Result {
-	var result link.Result
-	if t.kind == driver.OpWrite {
-		result = c.direct.Put(&t.pieces[0], t.from.piece, true)
-	} else {
-		result = c.direct.Get(&t.pieces[0], t.into.piece, true)
+	buf := t.from.piece
+	if t.kind == driver.OpRead {
+		buf = t.into.piece
 	}
-	if c.checkFull(result) == link.Full || result == link.Declined {
+	result := c.access(t.kind, &t.pieces[0], buf)
+	if result == link.Full || result == link.Declined {
 		return result
 	}
 	if result == link.Pending {

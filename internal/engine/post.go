@@ -18,6 +18,9 @@ func (e *endpoint) Post(op *driver.Op) error {
 	if err != nil {
 		return err
 	}
+	if op.Kind >= driver.OpWrite && p != nil && p.conn != nil && p.conn.accessNow(op) {
+		return nil
+	}
 	if err := e.room(p, op.Peer); err != nil {
 		return err
 	}
@@ -50,17 +53,23 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 	return nil
 }
 
+// clearAhead reports whether a new transmit would be the next to start.
+func (c *conn) clearAhead() bool {
+	p := c.peer
+	return c.out.idle() && p.queue.Len()+p.waiting.Len() == 0 && p.pending < c.ep.TxDepth && c.takesWork()
+}
+
 // SendNow implements driver.Express. It needs no transmit.
 func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, blocking bool) bool {
 	p := e.only
 	if to != nil {
 		p = e.bound(to)
 	}
-	if p == nil || p.conn == nil || p.queue.Len()+p.waiting.Len() > 0 || p.pending >= e.TxDepth {
+	if p == nil || p.conn == nil {
 		return false
 	}
 	c := p.conn
-	if !c.out.idle() || !c.takesWork() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
+	if !c.clearAhead() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
 		return false
 	}
 	h := &c.out.header
