@@ -51,8 +51,9 @@ func multiFill(s *side) {
 	e := s.Pair()
 	for _, size := range fitted(s, 64, 20*kib, 320*kib) {
 		for _, early := range []bool{true, false} {
-			buf, check := fenced(s, count*size+size/2)
-			post := func() { e.Start(multiRecv(buf, size), "multi") }
+			// One more message would fit.
+			buf, check := fenced(s, (count+1)*size+size/2)
+			post := func() { e.Start(multiRecv(buf, 2*size), "multi") }
 			if early {
 				s.B(post)
 			}
