@@ -64,7 +64,7 @@ func TestDiscovery(t *testing.T) {
 	for want, h := range map[string]fabric.Hints{
 		"ofi:sockets": {Provider: "sockets", Source: loopback},
 		"ofi:tcp":     {Dest: "ofi://127.0.0.1:4000", Source: loopback},
-		"ofi:shm":     {Provider: "ofi:shm", Caps: fabric.CapAtomic},
+		"ofi:shm":     {Provider: "ofi:shm", Caps: fabric.CapRMA},
 	} {
 		if found, err := fabric.GetInfo(t.Context(), h); err != nil || found[0].Provider != want {
 			t.Errorf("%+v gave %+v, %v; want %s", h, found, err, want)

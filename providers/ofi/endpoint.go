@@ -113,6 +113,9 @@ func (e *endpoint) Peer() *addr.Record {
 }
 
 func (e *endpoint) Post(op *driver.Op) (err error) {
+	if err := e.checkTag(op); err != nil {
+		return err
+	}
 	if op.Kind.Receives() {
 		err = e.postReceive(op)
 	} else {
@@ -122,6 +125,15 @@ func (e *endpoint) Post(op *driver.Op) (err error) {
 	// An operation can move without a sign on the wait object, until C is polled again.
 	e.domain.stir()
 	return err
+}
+
+// checkTag refuses a tag that C would silently change.
+func (e *endpoint) checkTag(op *driver.Op) error {
+	unused := e.domain.attrs.UnusedTagBits
+	if op.Kind == driver.OpSendTagged && op.Tag&unused != 0 || op.Kind == driver.OpRecvTagged && op.Tag&^op.Ignore&unused != 0 {
+		return fault.Invalid("the tag %#x exceeds this provider's largest, %#x", op.Tag, ^unused)
+	}
+	return nil
 }
 
 func (e *endpoint) poll() (worked bool) {

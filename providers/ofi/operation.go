@@ -148,7 +148,7 @@ func (o *operation) submit() (taken bool, err error) {
 		o.state = inC
 		return true, nil
 	}
-	if errno == libfabric.ErrAgain {
+	if errno == libfabric.ErrAgain || errno == libfabric.ErrNoMemory && o.kind().Receives() { // shm 1.17 says so
 		return false, nil
 	}
 	return true, o.explain(&libfabric.Result{Err: errno})

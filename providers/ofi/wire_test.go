@@ -4,10 +4,14 @@ package ofi_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/go-ofi/gofabric/cq"
@@ -86,7 +90,7 @@ func exchange(t *testing.T, from, to *end, send, recv fabric.OpKind, tag uint64)
 
 func exchangeTagged(t *testing.T, from, to *end) {
 	t.Helper()
-	exchange(t, from, to, fabric.OpSendTagged, fabric.OpRecvTagged, 0x8123_4567_89ab_cdef)
+	exchange(t, from, to, fabric.OpSendTagged, fabric.OpRecvTagged, 0x7123_4567_89ab_cdef)
 }
 
 func TestWireMessages(t *testing.T) {
@@ -97,31 +101,77 @@ func TestWireMessages(t *testing.T) {
 
 func TestWireTags(t *testing.T) { eachWay(t, fabric.RDM, exchangeTagged) }
 
-// TestWireRendezvous makes C announce its larger tagged messages, if it is 1.20 or later and its peer agrees.
+// TestWireRendezvous sets C to announce its larger tagged messages. Our handshake declines that, so it sends them whole.
 func TestWireRendezvous(t *testing.T) {
 	if !inFreshProcess(t, "FI_TCP_MAX_SAVED_SIZE=16384") {
 		return
 	}
-	eachWay(t, fabric.RDM, func(t *testing.T, from, to *end) {
-		if from.Info().Provider == "tcp" {
-			tell(from, to, "C would keep none of the larger ones")
+	eachWay(t, fabric.RDM, exchangeTagged)
+	t.Run("agreed", testAgreedRendezvous)
+}
+
+// testAgreedRendezvous covers the versions of C that can turn it on by accident.
+func testAgreedRendezvous(t *testing.T) {
+	ours, theirs := pair(t, fabric.RDM, "tcp", wireTwin(t, fabric.RDM))
+	relay, firstOp := agreeingRelay(t, bare(ours.Name()))
+	theirs.aimAt(relay)
+	const count = 8
+	message := func(i int) fabric.Op {
+		return fabric.Op{Kind: fabric.OpSendTagged, Flags: fabric.RemoteData, Data: someData, Tag: uint64(i), Buf: randomBytes(100_000 + i)}
+	}
+	for i := range count {
+		theirs.post(message(i))
+	}
+	for i := count - 1; i >= 0; i-- {
+		checkArrival(t, ours.do(fabric.Op{Kind: fabric.OpRecvTagged, Tag: uint64(i), Buf: make([]byte, 200_000)}), message(i))
+	}
+	for range count {
+		theirs.succeeded(theirs.TxCQ())
+	}
+	const readyToSend = 5
+	if op := <-firstOp; (op == readyToSend) == libfabric.Before(1, 20) {
+		t.Errorf("C libfabric %s began with operation %d", libfabric.Version(), op)
+	}
+	exchangeTagged(t, theirs, ours)
+}
+
+// agreeingRelay passes on one connection from C, and makes the accept agree to rendezvous. It reports the operation of
+// C's first frame.
+func agreeingRelay(t *testing.T, target string) (name string, firstOp <-chan byte) {
+	t.Helper()
+	const handshakeLen, versionAt, agreed, opAt = 40, 32, 0x81, 1
+	l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", loopback)
+	must(t, err)
+	acceptor, err := new(net.Dialer).DialContext(t.Context(), "tcp", target)
+	must(t, err)
+	ops := make(chan byte, 1)
+	pass := func(to, from net.Conn, size int, edit func([]byte)) {
+		head := make([]byte, size)
+		if _, err := io.ReadFull(from, head); err == nil {
+			edit(head)
+			_, _ = to.Write(head)
+		}
+	}
+	// The wrappers keep io.Copy from splicing, whose pipes outlive the test.
+	passRest := func(to io.Writer, from io.Reader) { _, _ = io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from}) }
+	var running sync.WaitGroup
+	running.Go(func() {
+		dialler, err := l.Accept()
+		if err != nil {
 			return
 		}
-		exchangeTagged(t, from, to)
-		const count = 8
-		message := func(i int) fabric.Op {
-			return fabric.Op{Kind: fabric.OpSendTagged, Tag: uint64(i), Buf: randomBytes(100_000 + i)}
-		}
-		for i := range count {
-			from.post(message(i))
-		}
-		for i := count - 1; i >= 0; i-- {
-			checkArrival(t, to.do(fabric.Op{Kind: fabric.OpRecvTagged, Tag: uint64(i), Buf: make([]byte, 200_000)}), message(i))
-		}
-		for range count {
-			from.succeeded(from.TxCQ())
-		}
+		context.AfterFunc(t.Context(), func() { _ = dialler.Close() })
+		pass(acceptor, dialler, handshakeLen, func([]byte) {})
+		pass(dialler, acceptor, handshakeLen, func(accept []byte) { accept[versionAt] = agreed })
+		running.Go(func() { passRest(dialler, acceptor) })
+		pass(acceptor, dialler, opAt+1, func(frame []byte) { ops <- frame[opAt] })
+		passRest(acceptor, dialler)
 	})
+	t.Cleanup(func() {
+		_, _ = l.Close(), acceptor.Close()
+		running.Wait()
+	})
+	return l.Addr().String(), ops
 }
 
 // expose returns a region, and the Remote that a C program would build from its key.

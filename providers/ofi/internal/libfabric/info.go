@@ -5,7 +5,10 @@ package libfabric
 // #include "bridge.h"
 import "C"
 
-import "unsafe"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 // EndpointType is enum fi_ep_type.
 type EndpointType uint32
@@ -69,6 +72,8 @@ type Attrs struct {
 	Source, Dest             []byte
 	Caps                     Flags
 	Order                    Order
+	// UnusedTagBits are the high bits that the provider keeps for itself.
+	UnusedTagBits uint64
 
 	SocketAddresses bool
 	// DataTakesReceive is FI_RX_CQ_DATA: a write with data uses up a posted receive.
@@ -136,7 +141,7 @@ func describe(c *C.struct_fi_info) Attrs {
 	return Attrs{
 		Provider: C.GoString(c.fabric_attr.prov_name), Fabric: C.GoString(c.fabric_attr.name), Domain: C.GoString(c.domain_attr.name),
 		Source: bytesAt(c.src_addr, c.src_addrlen), Dest: bytesAt(c.dest_addr, c.dest_addrlen),
-		Caps: Flags(c.caps), Order: Order(c.tx_attr.msg_order),
+		Caps: Flags(c.caps), Order: Order(c.tx_attr.msg_order), UnusedTagBits: unusedBits(uint64(c.ep_attr.mem_tag_format)),
 
 		SocketAddresses:  c.addr_format == C.FI_SOCKADDR || c.addr_format == C.FI_SOCKADDR_IN || c.addr_format == C.FI_SOCKADDR_IN6,
 		DataTakesReceive: (c.mode|c.rx_attr.mode)&C.FI_RX_CQ_DATA != 0,
@@ -148,6 +153,13 @@ func describe(c *C.struct_fi_info) Attrs {
 		KeySize:    int(c.domain_attr.mr_key_size), DataSize: int(c.domain_attr.cq_data_size),
 		MaxPieces: min(int(c.tx_attr.rma_iov_limit), MaxPieces), TxSize: int(c.tx_attr.size), RxSize: int(c.rx_attr.size),
 	}
+}
+
+func unusedBits(tagFormat uint64) uint64 {
+	if tagFormat == 0 {
+		return 0
+	}
+	return ^uint64(0) << bits.Len64(tagFormat)
 }
 
 func bytesAt(p unsafe.Pointer, size C.size_t) []byte {
