@@ -39,9 +39,6 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (drive
 }
 
 func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
-	if a.Adopt != nil {
-		return nil, fault.New(fault.ErrUnsupported, "only tcp can adopt a net.Listener; pass its address as Source")
-	}
 	source, err := names.Source(context.Background(), wire.Scheme, a.Source)
 	if err != nil {
 		return nil, err
