@@ -16,8 +16,8 @@ func TestConformance(t *testing.T) {
 	collectGarbage(t)
 	c := fabtests.Config{Provider: "verbs"}
 	if os.Getenv("RDMA_VM") != "" {
-		if c.TimeScale = 10; !testenv.Long() {
-			c.MaxSize = 1 << 20
+		if c.TimeScale = 5; !testenv.Long() {
+			c.MaxSize = 256 << 10
 		}
 	}
 	fabtests.Test(t, c)

@@ -31,7 +31,8 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 	if err != nil {
 		return nil, link.Hello{}, err
 	}
-	id, err := t.route(ctx, a)
+	deadline := time.Now().Add(a.Timeout)
+	id, err := t.route(ctx, a, deadline)
 	if err != nil {
 		return nil, link.Hello{}, err
 	}
@@ -39,11 +40,10 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 	if err != nil {
 		return nil, link.Hello{}, err
 	}
-	limit := a.Timeout
 	if a.Hello.Type == driver.MSG {
-		limit = max(limit, a.Patience) // nothing tells a program that is slow to accept from a silent host
+		deadline = time.Now().Add(a.Patience) // nothing tells a program that is slow to accept from a silent host
 	}
-	answer, err := c.connect(ctx, request, limit)
+	answer, err := c.connect(ctx, request, deadline)
 	if err != nil {
 		c.Close()
 		return nil, answer, err
@@ -54,7 +54,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 }
 
 // route returns an ID on the domain's device that knows the way to the peer.
-func (t *transport) route(ctx context.Context, a link.DialAttr) (*rdma.ID, error) {
+func (t *transport) route(ctx context.Context, a link.DialAttr, deadline time.Time) (*rdma.ID, error) {
 	peer, err := names.Parse(wire.Scheme, a.Name)
 	if err != nil {
 		return nil, err
@@ -70,15 +70,15 @@ func (t *transport) route(ctx context.Context, a link.DialAttr) (*rdma.ID, error
 	if err != nil {
 		return nil, err
 	}
-	if err := resolve(ctx, id, peer, a.Timeout); err != nil {
+	if err := resolve(ctx, id, peer, deadline); err != nil {
 		id.Close()
 		return nil, fmt.Errorf("from %v on %s: %w", source.Addr(), t.home.device, err)
 	}
 	return id, nil
 }
 
-func resolve(ctx context.Context, id *rdma.ID, peer netip.AddrPort, limit time.Duration) error {
-	deadline := time.Now().Add(limit)
+func resolve(ctx context.Context, id *rdma.ID, peer netip.AddrPort, deadline time.Time) error {
+	limit := time.Until(deadline)
 	expect := func(kind rdma.EventKind) error {
 		e, err := awaitEvent(ctx, id, deadline)
 		if err == nil && e.Kind != kind {
@@ -98,12 +98,12 @@ func resolve(ctx context.Context, id *rdma.ID, peer netip.AddrPort, limit time.D
 	return expect(rdma.RouteResolved)
 }
 
-func (c *conn) connect(ctx context.Context, request []byte, limit time.Duration) (link.Hello, error) {
+func (c *conn) connect(ctx context.Context, request []byte, deadline time.Time) (link.Hello, error) {
 	t := c.transport
 	if err := c.id.Connect(rdma.Terms{Data: request, ReadsIn: t.readsIn, ReadsOut: t.readsOut}); err != nil {
 		return link.Hello{}, fmt.Errorf("rdma_connect: %w", err)
 	}
-	e, err := awaitEvent(ctx, c.id, time.Now().Add(limit))
+	e, err := awaitEvent(ctx, c.id, deadline)
 	if err != nil {
 		return link.Hello{}, err
 	}
