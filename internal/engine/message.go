@@ -85,7 +85,7 @@ func (c *conn) beginMessage(h *link.Header) bool {
 		return true
 	}
 	if c.putsOff(env.size) {
-		return false
+		return c.ep.closing // which discards it, to get at the acknowledgements behind it
 	}
 	m := c.newMessage(env)
 	m.payload = bufpool.Get(env.size)
@@ -121,7 +121,7 @@ func (c *conn) finishMessage() {
 	}
 	if in.kept != nil {
 		in.kept.conn = nil
-	} else {
+	} else if in.receive != nil {
 		in.receive.finish(nil)
 	}
 }
@@ -140,7 +140,7 @@ func (c *conn) onOffer(h *link.Header) bool {
 	env := c.envelopeOf(h)
 	r := c.ep.inbox.matchPosted(&env)
 	if r == nil && c.putsOff(0) {
-		return false
+		return c.ep.closing
 	}
 	m := c.newMessage(env)
 	if in.envelopes == nil {

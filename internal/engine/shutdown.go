@@ -34,6 +34,7 @@ func (e *endpoint) Shutdown() {
 			}
 		}
 	}
+	e.inbox.ease(false)
 	e.domain.Flush()
 }
 

@@ -72,6 +72,23 @@ func TestPeerOfCBeyondItsAllowanceIsNotRead(t *testing.T) {
 	}
 }
 
+func TestCloseHearsACPeerThatIsNotRead(t *testing.T) {
+	e := open(t, fabric.EndpointAttr{PeerEnvelopes: 1})
+	m := dialMock(t, e)
+	m.connectAsC(1, 7)
+	for range 4 {
+		m.send(link.Header{Kind: link.Message}, "unwanted")
+	}
+	must(0, e.Send(bounded(t), nil, must(e.Recv(bounded(t), make([]byte, 9), av.Any))(t).Source))(t)
+	closed := make(chan error)
+	go func() { closed <- e.Close() }()
+	m.receive()
+	if probe, _ := m.receive(); probe.Flags&link.WantAck != 0 {
+		m.send(link.Header{Kind: link.Ack}, "")
+	}
+	must(0, <-closed)(t)
+}
+
 func TestAbsurdLengthFromCAllocatesNothing(t *testing.T) {
 	e := open(t, fabric.EndpointAttr{})
 	m := dialMock(t, e)
