@@ -97,7 +97,11 @@ func TestPeersThatLetUsDown(t *testing.T) {
 	shell := func(server, client string) contender {
 		sh := tool{"sh", func(context.Context, string) (installed, error) { return installed{Path: "/bin/sh"}, nil }}
 		return contender{tool: sh, plan: func(job) plan {
-			return plan{server: []string{"-c", server}, client: []string{"-c", client}, ready: hasSpoken, parse: parseJSON}
+			p := plan{client: []string{"-c", client}, ready: hasSpoken, parse: parseJSON}
+			if server != "" {
+				p.server = []string{"-c", server}
+			}
+			return p
 		}}
 	}
 	absent := tool{"absent", func(context.Context, string) (installed, error) { return installed{}, missingError("it is absent") }}
@@ -110,9 +114,12 @@ func TestPeersThatLetUsDown(t *testing.T) {
 		shell("echo ready; exit 5", "exec sleep 60"),
 		shell("echo ready", "echo nonsense"),
 		shell("echo ready", `echo '{"usec": 0}'`),
+		shell("", `echo '{"usec": 2}'; exec sleep 60`),
+		shell("", "echo no slots; exit 6"),
 	}})
 	for i, want := range []string{
 		"missing true", "measured true", "server: exit status 3", `client: exit status 4: "no route"`, "server: exit status 5", "nonsense", "a time of 0",
+		"measured true", `launcher: exit status 6: "no slots"`,
 	} {
 		s := o.peerSeries()[i]
 		if got := fmt.Sprintf("missing %v, measured %v, error %v", s.missing, s.measured(), s.err); !strings.Contains(got, want) {

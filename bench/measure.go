@@ -127,12 +127,8 @@ func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput
 		return "", "", err
 	}
 	if p.server == nil {
-		launcher, err := r.launch(ctx, p.client, p.env, nil)
-		if err != nil {
-			return "", "", err
-		}
-		err = launcher.wait("launcher")
-		return "", launcher.stdout.String(), err
+		clientOutput, err = r.executeLauncher(ctx, p)
+		return "", clientOutput, err
 	}
 	server, err := r.launch(ctx, p.server, p.env, serverCPUs)
 	if err != nil {
@@ -162,6 +158,30 @@ func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput
 		err = server.wait("server")
 	}
 	return server.stdout.String(), client.stdout.String(), err
+}
+
+// executeLauncher returns a job's output as soon as it holds a result. A job that then hangs in its shutdown
+// is ended, and its result stands.
+func (r runner) executeLauncher(ctx context.Context, p plan) (output string, err error) {
+	const shutdownLimit = 2 * time.Second
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	launcher, err := r.launch(ctx, p.client, p.env, nil)
+	if err != nil {
+		return "", err
+	}
+	select {
+	case <-launcher.done:
+	case <-launcher.stdout.spoke:
+		output = launcher.stdout.String()
+		if _, err := p.parse("", output); err == nil {
+			defer time.AfterFunc(shutdownLimit, stop).Stop()
+			<-launcher.done
+			return output, nil
+		}
+	}
+	err = launcher.wait("launcher")
+	return launcher.stdout.String(), err
 }
 
 func (r runner) cpus() (server, client []int, err error) {

@@ -40,6 +40,7 @@ type process struct {
 // launch starts a process, on the given CPUs if there are any.
 func launch(cmd *exec.Cmd, cpus []int) (*process, error) {
 	p := &process{done: make(chan struct{})}
+	p.stdout.spoke, p.stderr.spoke = make(chan struct{}), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	if err := startOn(cmd, cpus); err != nil {
 		return nil, err
@@ -118,13 +119,17 @@ func freePort() (int, error) {
 
 // A transcript is output that can be read while it is written.
 type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
+	mu    sync.Mutex
+	text  strings.Builder
+	spoke chan struct{} // closed by the first write
 }
 
 func (t *transcript) Write(b []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.text.Len() == 0 && len(b) > 0 {
+		close(t.spoke)
+	}
 	return t.text.Write(b)
 }
 

@@ -47,5 +47,6 @@ int main(int argc, char **argv)
 	}
 	if (rank == 0)
 		printf("{\"usec\": %f}\n", (MPI_Wtime() - start) * 1e6 / iterations);
+	fflush(stdout);
 	return MPI_Finalize();
 }
