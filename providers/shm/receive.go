@@ -12,8 +12,9 @@ import (
 const recordsPerPoll = 64
 
 type receiver struct {
-	header link.Header
-	due    int // bytes of the placed frame that are still to come
+	header   link.Header
+	due      int // bytes of the placed frame that are still to come
+	lastPoll uint
 	borrower
 }
 
@@ -29,7 +30,13 @@ func (c *conn) receive() (worked bool) {
 	if c.borrowing {
 		return c.borrow()
 	}
-	for range recordsPerPoll {
+	// A record after a pause is likely to be alone, and a look for the next would cost it a cache miss.
+	limit := 1
+	if c.t.polls-c.lastPoll <= 1 || c.chores {
+		limit = recordsPerPoll
+	}
+	c.lastPoll = c.t.polls
+	for range limit {
 		kind, body, err := c.rx.Next()
 		if kind == 0 {
 			if err != nil {

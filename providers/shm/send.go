@@ -54,9 +54,7 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 	if !c.write(recordFrames, h, payload) {
 		return c.full()
 	}
-	if len(payload) > ring.Align-link.MinHeaderLen-8 {
-		c.tx.Expect(link.MinHeaderLen + len(payload))
-	}
+	c.tx.Expect(link.MinHeaderLen + len(payload))
 	return link.Done
 }
 

@@ -63,6 +63,7 @@ func (w *Writer) Expect(n int) {
 	if end := min(at+span(n), Size); at+Align < end && w.head+span(n) <= w.limit {
 		shared.Own(w.mem.Data[at+Align : end])
 	}
+	shared.Fetch(w.mem.Data[(at+span(n))%Size:][:markLen]) // for Commit to check
 }
 
 // Commit publishes the record whose n bytes were reserved.
