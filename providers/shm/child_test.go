@@ -12,16 +12,15 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/providers/shm/internal/seccomp"
 )
 
 const (
@@ -32,12 +31,13 @@ const (
 
 // childSpec describes a process that echoes messages, and has two regions.
 type childSpec struct {
-	Source     string
-	Namespaces uintptr
-	Mount      string // a folder to cover with a tmpfs of one page
-	DenyCMA    uint32 // what seccomp does about it
-	UID        int
-	env        []string
+	Source       string
+	Namespaces   uintptr
+	Mount        string // a folder to cover with a tmpfs of one page
+	DenyCMA      uint32 // what seccomp does about it
+	UID          int
+	EchoFromHeap bool
+	env          []string
 }
 
 // childReport is the line that a child prints when it is ready.
@@ -86,28 +86,7 @@ func (s childSpec) confine() error {
 		}
 	}
 	if s.DenyCMA != 0 {
-		return denyCMA(s.DenyCMA)
-	}
-	return nil
-}
-
-// denyCMA installs the filter that a container's runtime would.
-func denyCMA(action uint32) error {
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_READV, Jt: 2},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_WRITEV, Jt: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-		{Code: unix.BPF_RET, K: action},
-	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
+		return seccomp.DenyCMA(s.DenyCMA)
 	}
 	return nil
 }
@@ -127,10 +106,18 @@ func (s childSpec) echo(out *json.Encoder) error {
 	if err := errors.Join(allocErr, heapErr, out.Encode(childReport{Name: ep.Name(), Alloced: alloced.Remote(), Heap: heap.Remote()})); err != nil {
 		return err
 	}
-	for buf := make([]byte, echoLen); ; {
+	inbox, err := ep.Domain().Alloc(echoLen, fabric.RegionAttr{}) // so that its echoes are mirrored
+	if err != nil {
+		return err
+	}
+	buf := inbox.Bytes()
+	if s.EchoFromHeap {
+		buf = make([]byte, echoLen)
+	}
+	for {
 		entry, err := ep.Recv(ctx, buf, av.Any)
 		if string(entry.Buf) == orderDenyCMA {
-			err = denyCMA(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
+			err = seccomp.DenyCMA(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
 		} else if string(entry.Buf) == orderCloseRegion {
 			err = alloced.Close()
 		}

@@ -17,6 +17,7 @@ import (
 
 func TestConfinedPeers(t *testing.T) {
 	for name, spec := range map[string]childSpec{
+		"not at all":     {},
 		"tiny dev shm":   {Namespaces: unix.CLONE_NEWNS, Mount: "/dev/shm"},
 		"absent dev shm": {Namespaces: unix.CLONE_NEWNS, Mount: "/dev"},
 		"absent proc":    {Namespaces: unix.CLONE_NEWNS, Mount: "/proc"},
@@ -30,7 +31,7 @@ func TestConfinedPeers(t *testing.T) {
 }
 
 func TestCMAThatStopsWorking(t *testing.T) {
-	c, ep := startChild(t, childSpec{}), open(t, "")
+	c, ep := startChild(t, childSpec{EchoFromHeap: true}), open(t, "")
 	peer := c.exercise(t, ep)
 	check(t, echo(bounded(t), ep, peer, []byte(orderDenyCMA), make([]byte, 64)))
 	c.exercise(t, ep)

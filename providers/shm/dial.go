@@ -30,7 +30,7 @@ func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
 func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
 	m, err := t.connect(ctx, a)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, link.Hello{}, fault.Remedy(err)
 	}
 	defer func() { _ = m.Close() }()
 	patience := a.Timeout
@@ -43,7 +43,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 
 	c, err := t.newConn(m)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, link.Hello{}, fault.Remedy(err)
 	}
 	answer, err := c.dial(m, a.Hello)
 	if err != nil {
@@ -109,5 +109,5 @@ func dialError(ctx context.Context, err error, patience time.Duration) error {
 	case errors.Is(err, unix.ETOOMANYREFS):
 		return fmt.Errorf("too many descriptors are on their way to peers (see ulimit -n): %w", err)
 	}
-	return err
+	return fault.Remedy(err)
 }

@@ -186,7 +186,7 @@ func (c *conn) mapView(v *view, n notice, fds descriptors) {
 	}
 	mem, err := shared.Map(fds[0], regionStart+int(n.size))
 	if err != nil {
-		c.t.logger.Info("shm: cannot map a peer's region", "pid", c.pid, "reason", err)
+		c.t.logger.Info("cannot map a peer's region", "pid", c.pid, "reason", err)
 		return
 	}
 	v.mem, v.bytes, v.words = mem, mem[regionStart:], regionWordsOf(mem)

@@ -94,8 +94,8 @@ func TestKillAtAnyMoment(t *testing.T) {
 // The peer is stopped in the middle of long messages, so it may be about to write to a receive's buffer.
 func TestAStoppedPeerNeverTouchesAReturnedBuffer(t *testing.T) {
 	data, buf := noise(echoLen), make([]byte, echoLen)
-	for range rounds(4) {
-		c, ep := startChild(t, childSpec{}), open(t, "")
+	for round := range rounds(4) {
+		c, ep := startChild(t, childSpec{EchoFromHeap: round%2 == 0}), open(t, "")
 		peer := insert(t, ep, c.Name)
 		check(t, echo(bounded(t), ep, peer, data, buf))
 		ctx, ended := bounded(t), make(chan struct{})

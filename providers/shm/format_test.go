@@ -43,6 +43,16 @@ func TestGoldenPackets(t *testing.T) {
 	if back, err := parseNotice(encoded[:]); back != n || err != nil {
 		t.Error(back, err)
 	}
+	in := invitation{number: 1, region: regionID{2, 3}, offset: 4, length: 5, from: source{addr: 6, handle: 7, offset: 8}}
+	record := make([]byte, invitationLen)
+	in.put(record)
+	wantBytes(t, "an invitation", record, "0100000000000000 0200000000000000 0300000000000000 0400000000000000"+
+		"0500000000000000 0600000000000000 0700000000000000 0800000000000000")
+	if back := parseInvitation(record); back != in {
+		t.Error(back)
+	}
+	kinds := []byte{byte(recordLoan), byte(recordInvitation), byte(noticeWake), byte(noticeNoRegion), byte(noticeMirror)}
+	wantBytes(t, "the other kinds", kinds, "04 06 01 03 04")
 	if word, port := (address{word: "a"}).socketName(), (address{port: 80}).socketName(); word != "gofabric-shm-name-a" || port != "gofabric-shm-port-80" {
 		t.Errorf("the sockets' names have changed to %s and %s", word, port)
 	}
@@ -61,9 +71,10 @@ func TestGoldenWords(t *testing.T) {
 	s.loan.length.Store(10)
 	s.loan.addr.Store(11)
 	s.out.Data[0] = 12
+	s.assist.Store(loanPushed.of(13))
 	for at, want := range map[int]string{
 		1024: "0300000000000000 0400000000000000 05", 1152: "06", 1280: "07",
-		1408: "0608000000000000 0900000000000000 0a00000000000000 0b", 327680: "0c", 589823: "00",
+		1408: "0608000000000000 0900000000000000 0a00000000000000 0b", 1536: "030d", 327680: "0c", 589823: "00",
 	} {
 		wantBytes(t, "the segment", segment[at:], want)
 	}

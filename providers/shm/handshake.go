@@ -88,11 +88,11 @@ func (t *transport) newConn(m meeting) (_ *conn, err error) {
 	}
 	if err != nil {
 		c.release()
-		return nil, fmt.Errorf("opening a descriptor (see ulimit -n): %w", err)
+		return nil, fmt.Errorf("opening a descriptor: %w", err)
 	}
 	if c.trusted && !t.config.disableCMA {
 		if c.gate, err = cma.OpenGate(); err != nil {
-			t.logger.Info("shm: long messages go through the ring", "reason", err)
+			t.logger.Info("long messages go through the ring", "reason", err)
 		}
 	}
 	return c, nil
@@ -122,7 +122,7 @@ func (c *conn) join(ownSide int, g greeting, fds descriptors) (err error) {
 	c.tx, c.rx = ring.NewWriter(c.own.out), ring.NewReader(c.peer.out)
 	if c.gate != nil {
 		if c.memory, err = cma.Attach(c.pid, g.pass); err != nil {
-			c.t.logger.Info("shm: long messages from this peer come through the ring", "pid", c.pid, "reason", err)
+			c.t.logger.Info("long messages from this peer come through the ring", "pid", c.pid, "reason", err)
 		} else {
 			c.own.borrows.Store(1)
 		}

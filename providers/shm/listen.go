@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 )
 
@@ -105,15 +106,19 @@ func (l *listener) Close() error {
 }
 
 func (l *listener) accept() {
-	for {
+	for failing := false; ; {
 		socket, err := l.socket.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			l.logger.Warn("shm: cannot accept", "name", l.Name(), "error", err)
+			if !failing {
+				l.logger.Error("cannot accept connections for now", "name", l.Name(), "cause", fault.Remedy(err))
+			}
+			failing = true
 			time.Sleep(acceptPause)
 			continue
 		}
+		failing = false
 		if m, err := meet(socket); err == nil && l.admit(m) {
 			l.running.Go(func() { l.handshake(m) })
 		}
@@ -164,7 +169,7 @@ func (l *listener) handshake(m meeting) {
 		err = l.check(r)
 	}
 	if err != nil {
-		l.logger.Warn("shm: refused a dial", "name", l.Name(), "pid", m.peer.Pid, "uid", m.peer.Uid, "reason", err)
+		l.logger.Warn("dial refused", "name", l.Name(), "pid", m.peer.Pid, "uid", m.peer.Uid, "cause", err)
 		r.Refuse(err.Error())
 		return
 	}

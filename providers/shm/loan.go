@@ -187,7 +187,7 @@ func (c *conn) settleShare() bool {
 // stopBorrowing falls back on the ring for good, as when the lender has dropped its privileges.
 func (c *conn) stopBorrowing() {
 	if c.peer.closed.Load() == 0 {
-		c.t.logger.Info("shm: long messages from this peer now come through the ring", "pid", c.pid, "reason", c.readErr)
+		c.t.logger.Info("long messages from this peer now come through the ring", "pid", c.pid, "reason", c.readErr)
 	}
 	c.memory = nil
 	c.own.borrows.Store(0)

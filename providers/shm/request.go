@@ -32,6 +32,7 @@ func (r *request) reject(h link.Hello) error {
 func (r *request) Accept(to link.Transport, h link.Hello) (link.Link, error) {
 	c, err := r.prepare(to)
 	if err != nil {
+		err = fault.Remedy(err)
 		r.Refuse(fmt.Sprint("the listener could not set up the connection: ", err))
 		return nil, err
 	}
