@@ -79,6 +79,7 @@ func (w *world) sender(n *node, e cq.Entry, kind action) *operation {
 	if source := strings.TrimSuffix(e.Source.String(), "/alias"); m.peer.name != n.name || e.Len != m.Size || !w.MSG && source != m.at.name {
 		w.failf("%v came to %s, with %d bytes and from %v", m, n.label, e.Len, e.Source)
 	}
+	n.sources[m.at.name] = e.Source
 	for _, earlier := range w.ops[:m.id] {
 		if earlier.Action == write && earlier.peer == n && (earlier == m || earlier.precedes(m)) && !earlier.applied() {
 			m.passed = append(m.passed, earlier)
@@ -149,7 +150,7 @@ func (o *operation) applied() bool { return bytes.Equal(o.slot(), pattern(o.id, 
 // precedes reports whether o is ahead of later on their way. Two names are two ways until they are known
 // to be one.
 func (o *operation) precedes(later *operation) bool {
-	return o.at == later.at && o.name == later.name && o.olderThan(later)
+	return o.at == later.at && o.op.Peer == later.op.Peer && o.olderThan(later)
 }
 
 func (o *operation) olderThan(later *operation) bool {

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
 )
 
@@ -92,7 +93,14 @@ func (w *world) newOperation(s step, n, peer *node) *operation {
 	o := &operation{step: s, at: n, peer: peer}
 	if peer != nil {
 		o.name = nameOf(peer, s.Alias && !w.MSG)
-		o.op.Peer = w.addr(n, o.name)
+		if s.Variant%3 == 1 && !receives && !w.MSG {
+			w.locked(func() { o.op.Peer = n.sources[peer.name] })
+		}
+		if o.op.Peer != av.Any {
+			o.name += "/source"
+		} else {
+			o.op.Peer = w.addr(n, o.name)
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -80,21 +80,47 @@ var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 			Delay:      oneOf(t, "delay", 0, 100*time.Microsecond, 3*time.Millisecond),
 			MaxPayload: oneOf(t, "max payload", 0, 10_000, 256<<10),
 			Capacity:   oneOf(t, "capacity", 0, 1, 20_000),
-			Lend:       flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"),
+			Lend:       flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"), Alias: seldom(t, "alias") && flip(t, "alias"),
 		},
 		MSG:         seldom(t, "MSG") && flip(t, "MSG"),
 		PeerTimeout: oneOf(t, "peer timeout", 10*time.Second, time.Second),
 		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
 	}
-	actions := []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
-	if flip(t, "faults") {
-		actions = append(actions, cut, silence, kill, shutDown, restart, restart, remove, closeRegion)
+	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
+	episodes := rapid.SliceOfN(steps(actions, aliases), 1, 30)
+	if !seldom(t, "calm") {
+		actions = append(actions, cut, silence, kill, shutDown, restart, remove)
+		episodes = rapid.OneOf(rapid.SliceOfN(steps(actions, aliases), 1, 30), ambushes(s.Faults.Delay, aliases))
 	}
-	// Slices are short, and those of slices are long and still shrink well.
-	nested := rapid.SliceOfN(rapid.SliceOfN(steps(actions, seldom(t, "aliases")), 1, 30), 1, 30).Draw(t, "steps")
-	s.Steps = slices.Concat(nested...)
+	s.Steps = slices.Concat(rapid.SliceOfN(episodes, 1, 40).Draw(t, "episodes")...)
 	return s
 })
+
+// ambushes are faults that strike in the middle of a transfer, which random steps seldom do.
+func ambushes(delay time.Duration, aliases bool) *rapid.Generator[[]step] {
+	return rapid.Custom(func(t *rapid.T) []step {
+		draw := func(actions ...action) step { return steps(actions, aliases).Draw(t, "step") }
+		transfer, taker := draw(send, send, write, read), draw(receive, peek)
+		transfer.Size, transfer.Hurry = largest, true
+		taker.At, taker.Peer, taker.Tag, taker.Blocking, taker.Hurry = transfer.Peer, transfer.At, transfer.Tag, flip(t, "blocking"), true
+		lull := step{Action: wait, Hurry: true, Time: (delay + time.Microsecond) * time.Duration(rapid.IntRange(0, 40).Draw(t, "lull")) / 4}
+		first, second := draw(silence, silence, cut, restart, shutDown), draw(cancel, cancel, closeRegion, cut, restart, shutDown, remove, send)
+		for _, s := range []*step{&first, &second} {
+			if s.At, s.Peer = transfer.At, transfer.Peer; flip(t, "at the target") {
+				s.At, s.Peer = s.Peer, s.At
+			}
+		}
+		if first.Action == silence {
+			first.Time = oneOf(t, "silence", 1500*time.Millisecond, longestSilence)
+		}
+		if flip(t, "receive first") {
+			return []step{taker, transfer, lull, first, second, draw(wait)}
+		}
+		return []step{transfer, lull, first, taker, second, draw(wait)}
+	})
+}
+
+const longestSilence = 12 * time.Second
 
 var seats = rapid.Custom(func(t *rapid.T) seat {
 	s := seat{NoGather: seldom(t, "no gather"), Lazy: seldom(t, "lazy"), Stranger: flip(t, "stranger")}
@@ -122,7 +148,7 @@ func steps(actions []action, aliases bool) *rapid.Generator[step] {
 			Alias: aliases && flip(t, "alias"), Repeat: oneOf(t, "repeat", 1, 1, 1, 2, 7, 1, 1, 70),
 			Size: oneOf(t, "size", 8, 20_000, 0, 900, 8192, 8193, 70_000), Tag: oneOf(t, "tag", 0, 1, 2, 3),
 			Vec: seldom(t, "vec"), Variant: oneOf(t, "variant", 0, 1, 2, 3, 4, 5, 6, 7), Blocking: seldom(t, "blocking"),
-			Time:  oneOf(t, "time", 0, 20*time.Microsecond, time.Millisecond, 15*time.Millisecond, 1500*time.Millisecond, 12*time.Second),
+			Time:  oneOf(t, "time", 0, 20*time.Microsecond, time.Millisecond, 15*time.Millisecond, 1500*time.Millisecond, longestSilence),
 			Hurry: flip(t, "hurry"),
 		}
 		if flip(t, "flags") {

@@ -43,6 +43,7 @@ type node struct {
 	fabric      *fabric.Fabric
 	ep          *fabric.Endpoint
 	addrs       map[string]av.Addr
+	sources     map[string]av.Addr // of the last message from each name
 	readers     sync.WaitGroup
 
 	region    *fabric.Region
@@ -112,6 +113,7 @@ func seatName(i int) string { return string(rune('a' + i)) }
 
 func (w *world) newNode(i int, t fabric.EndpointType) (*node, *fabric.Domain, fabric.EndpointAttr) {
 	n := &node{seat: w.Seats[i], name: "mem://" + seatName(i), host: w.network.NewHost(), addrs: make(map[string]av.Addr)}
+	n.sources = make(map[string]av.Addr)
 	n.label = fmt.Sprint(seatName(i), len(w.nodes))
 	infos := must(fabric.GetInfo(context.Background(), fabric.Hints{Provider: memlink.Provider, Type: t, Domain: n.host.Domain(), Source: seatName(i)}))
 	n.fabric = must(fabric.OpenFabric(infos[0]))
@@ -198,6 +200,9 @@ func pause(d time.Duration) {
 
 func (w *world) take(s step) {
 	at := s.At % len(w.seated)
+	if w.seated[at].gone && !w.MSG && s.Variant%2 == 0 {
+		w.disturb(step{Action: restart}, at, w.seated[at])
+	}
 	n, peer := w.seated[at], w.seated[s.Peer%len(w.seated)]
 	if w.MSG {
 		peer = w.seated[1-at]
@@ -328,7 +333,6 @@ func (w *world) drain(n *node) (count int) {
 
 // finish mends the network, and expects all that was begun to end and all that is left to work.
 func (w *world) finish() {
-	const longestSilence = 12 * time.Second
 	var living []*node
 	for _, n := range w.seated {
 		if !n.leaving {

@@ -126,6 +126,8 @@ func (e *end) connect(a link.DialAttr) (*request, error) {
 	r := &request{end: e.peer, hello: n.carry(a.Hello), answered: make(chan struct{})}
 	if l.kind == driver.MSG {
 		r.hello.Name, r.hello.Local = fmt.Sprint(Provider, "://dialler", e.host.index), l.name
+	} else if n.faults.Alias {
+		r.hello.Alias = r.hello.Name + "/alias"
 	}
 	l.offering.Go(func() { l.offer(r) })
 	return r, nil
@@ -158,9 +160,11 @@ func (r *request) Data() []byte      { return r.hello.Data }
 func (r *request) Accept(t link.Transport, h link.Hello) (link.Link, error) {
 	n := r.end.host.network
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	r.end.transport, r.answer = t.(*transport), n.carry(h)
 	close(r.answered)
+	lag := r.end.dice.delay()
+	n.mu.Unlock()
+	time.Sleep(lag) // the dialler may go on before this end does
 	return r.end.asLink(), nil
 }
 

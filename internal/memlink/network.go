@@ -28,6 +28,7 @@ type Faults struct {
 	Split      bool          // payloads may come through windows, a few bytes at a time
 	Direct     bool          // links may Put and Get
 	Unverified bool          // a dialler's name is not vouched for, as behind NAT
+	Alias      bool          // a dialler is also known by its name and "/alias"
 }
 
 // Network joins hosts.
