@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/testenv"
 )
@@ -96,7 +97,7 @@ func NewSwitch(t testing.TB) *Switch {
 	return &Switch{host: h}
 }
 
-// Plug gives h a card on the switch, with an address such as "10.1.0.2/24".
+// Plug gives h a card on the switch, with an address such as "10.1.0.2/24", and returns once it runs.
 func (s *Switch) Plug(h *Host, card, cidr string) {
 	h.t.Helper()
 	port := fmt.Sprint("port", serial.Add(1))
@@ -104,6 +105,19 @@ func (s *Switch) Plug(h *Host, card, cidr string) {
 	s.host.IP("link", "set", port, "master", "fabric", "up")
 	h.IP("address", "add", cidr, "dev", card)
 	h.IP("link", "set", card, "up")
+	s.host.awaitRunning(port)
+	h.awaitRunning(card)
+}
+
+// awaitRunning waits until the kernel has noticed a card's carrier, which can take a second.
+func (h *Host) awaitRunning(card string) {
+	h.t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if out, _ := exec.Command("ip", "-n", h.name, "link", "show", card).Output(); strings.Contains(string(out), "state UP") {
+			return
+		}
+	}
+	h.t.Fatalf("%s never came up", card)
 }
 
 func run(input, program string, args ...string) error {
