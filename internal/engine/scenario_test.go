@@ -87,14 +87,27 @@ var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
 	}
 	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
-	episodes := rapid.SliceOfN(steps(actions, aliases), 1, 30)
+	episodes := []*rapid.Generator[[]step]{volleys(aliases)}
 	if !seldom(t, "calm") {
 		actions = append(actions, cut, silence, kill, shutDown, restart, remove)
-		episodes = rapid.OneOf(rapid.SliceOfN(steps(actions, aliases), 1, 30), ambushes(s.Faults.Delay, aliases))
+		episodes = append(episodes, ambushes(s.Faults.Delay, aliases))
 	}
-	s.Steps = slices.Concat(rapid.SliceOfN(episodes, 1, 40).Draw(t, "episodes")...)
+	episodes = append(episodes, rapid.SliceOfN(steps(actions, aliases), 1, 30))
+	s.Steps = slices.Concat(rapid.SliceOfN(rapid.OneOf(episodes...), 1, 40).Draw(t, "episodes")...)
 	return s
 })
+
+// volleys are transmits that follow each other to one peer, so that they can get in each other's way.
+func volleys(aliases bool) *rapid.Generator[[]step] {
+	return rapid.Custom(func(t *rapid.T) []step {
+		volley := rapid.SliceOfN(steps([]action{send, write, read, send, write, read, add, cancel}, aliases), 2, 12).Draw(t, "volley")
+		for i := range volley {
+			s := &volley[i]
+			s.At, s.Peer, s.Hurry, s.Repeat = volley[0].At, volley[0].Peer, true, min(s.Repeat, 2)
+		}
+		return append(volley, steps([]action{wait}, false).Draw(t, "wait"))
+	})
+}
 
 // ambushes are faults that strike in the middle of a transfer, which random steps seldom do.
 func ambushes(delay time.Duration, aliases bool) *rapid.Generator[[]step] {
