@@ -101,7 +101,8 @@ func TestAStoppedPeerNeverTouchesAReturnedBuffer(t *testing.T) {
 		ctx, ended := bounded(t), make(chan struct{})
 		go func() {
 			defer close(ended)
-			for echo(ctx, ep, peer, data, buf) == nil {
+			for ok := true; ok; {
+				ok = echo(ctx, ep, peer, data, buf) == nil
 			}
 		}()
 		time.Sleep(rand.N(3 * time.Millisecond))

@@ -95,13 +95,14 @@ func (c *conn) readNotices() {
 			c.needPoll()
 			return
 		}
-		if n, err := parseNotice(packet); err != nil {
+		switch n, err := parseNotice(packet); {
+		case err != nil:
 			c.fail(err)
-		} else if n.kind == noticeWake {
+		case n.kind == noticeWake:
 			c.needPoll()
-		} else if n.kind == noticeMirror {
+		case n.kind == noticeMirror:
 			c.learnMirror(n, fds)
-		} else {
+		default:
 			c.learnRegion(n, fds)
 		}
 		fds.close()

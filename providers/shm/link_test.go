@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/go-ofi/gofabric/internal/driver"
@@ -53,6 +54,13 @@ func (e *end) locked(do func()) {
 func (e *end) step() (worked bool) {
 	e.locked(func() { worked = e.transport.Poll() })
 	return worked
+}
+
+// drain polls until none of the ends has work.
+func drain(ends ...*end) {
+	for worked := true; worked; {
+		worked = slices.ContainsFunc(ends, (*end).step)
+	}
 }
 
 func (e *end) send(payload []byte, more bool) (r link.Result) {
@@ -137,11 +145,11 @@ func TestFramesOfEverySizeFillWindowsOfEverySize(t *testing.T) {
 				continue
 			case link.Pending:
 				pending++
+			default:
 			}
 			rest = rest[n:]
 		}
-		for b.step() || a.step() {
-		}
+		drain(a, b)
 		if !bytes.Equal(b.got, all) || b.filled != len(all) || a.sent != pending {
 			t.Errorf("with windows of %d, %d of %d bytes came, and %d of %d sends ended", windowLen, b.filled, len(all), a.sent, pending)
 		}
@@ -156,8 +164,7 @@ func TestAClosedLinksLoanIsNotRead(t *testing.T) {
 		t.Fatalf("Send = %v", r)
 	}
 	a.hangUp()
-	for b.step() {
-	}
+	drain(b)
 	if string(bytes.TrimRight(b.got, "\x00")) != "first" || b.filled != len("first") || !errors.Is(b.down, io.EOF) {
 		t.Errorf("%d bytes were placed, and then came %v", b.filled, b.down)
 	}

@@ -38,7 +38,7 @@ func (t *transport) Register(buf []byte, _ uint64, _ driver.Access) (link.Memory
 func (t *transport) Alloc(size int, key uint64, access driver.Access) (link.Memory, error) {
 	// The kernel grants a memfd of any size, and kills whoever then uses too much of it.
 	var system unix.Sysinfo_t
-	if unix.Sysinfo(&system) == nil && uint64(size)/uint64(system.Unit) > uint64(system.Totalram+system.Totalswap) {
+	if unix.Sysinfo(&system) == nil && uint64(size)/uint64(system.Unit) > uint64(system.Totalram+system.Totalswap) { //nolint:unconvert // they are words
 		return nil, fmt.Errorf("%w: %d bytes are more than this host has", unix.ENOMEM, size)
 	}
 	direct := size > 0 && access&driver.Direct != 0

@@ -56,7 +56,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 }
 
 func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
-	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) { return openTransport(host) })
+	return engine.NewDomain(info, a, openTransport)
 }
 
 func (provider) Listen(_ driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

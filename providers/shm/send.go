@@ -107,7 +107,7 @@ func (c *conn) gather(h *link.Header, payload []byte, more bool) link.Result {
 	return link.Done
 }
 
-func (c *conn) Flush() (clear bool) {
+func (c *conn) Flush() bool {
 	if n := len(c.gathered); n > 0 {
 		if body := c.tx.Reserve(n); body != nil {
 			copy(body, c.gathered)
