@@ -66,9 +66,15 @@ func (b *bounces) unmap() (err error) {
 	return err
 }
 
+// nowhere lies outside the heap, and so needs no pin.
+var nowhere [1]byte
+
 // expose makes the operation's memory fit to be kept by C.
 func (o *operation) expose() (err error) {
 	mem, r, d := o.memory(), &o.request, o.ep.domain
+	if len(mem) == 0 && o.kind() == driver.OpRecvTagged && o.takesPayload() && !d.attrs.RegisterLocal {
+		r.Memory = nowhere[:] // given no buffer at all, C's tcp goes on filling one that it has freed
+	}
 	if o.exposed || len(mem) == 0 {
 		return nil
 	}

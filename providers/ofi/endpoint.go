@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
@@ -176,6 +177,8 @@ func (o *operation) complete(r *libfabric.Result) {
 	var err error
 	if r.Err != 0 {
 		err = o.explain(r)
+	} else if o.request.Flags&libfabric.Peek != 0 && o.ep.peeked(o, r) {
+		return
 	}
 	if o.kind().Receives() {
 		o.ep.finishReceive(o, r, err)
@@ -273,7 +276,7 @@ func (e *endpoint) reset(culprit *operation, cause error) {
 		e.end(wasReset, wasReset)
 		return
 	}
-	for _, p := range append(e.peers, e.removed...) {
+	for _, p := range slices.Concat(e.peers, e.removed) {
 		if p != nil {
 			e.domain.warn("inserting an address again", e.introduce(p))
 		}
@@ -282,11 +285,7 @@ func (e *endpoint) reset(culprit *operation, cause error) {
 	for _, o := range e.pending(func(*operation) bool { return true }) {
 		switch receives := o.kind().Receives(); {
 		case receives && o.flags&peekFlags == 0 && o.cause == nil:
-			if o.state == inC {
-				e.recvsInC--
-			}
-			o.state = queued
-			e.backlog.Push(o)
+			e.requeue(o)
 		case receives || o.state == inC:
 			o.fail(cmp.Or(o.cause, wasReset))
 		}

@@ -21,7 +21,11 @@ import (
 
 const loopback = "127.0.0.1:0"
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	// By default each endpoint of C's ofi_rxm fills about 100 MB of buffers, and the suite opens hundreds.
+	_, _ = os.Setenv("FI_OFI_RXM_BUFFER_SIZE", "2048"), os.Setenv("FI_OFI_RXM_MSG_RX_SIZE", "256")
+	testenv.Main(m)
+}
 
 // inFreshProcess runs the test again with these settings, since C reads its own only once. It reports whether
 // this is that run.

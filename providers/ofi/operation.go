@@ -37,7 +37,8 @@ type operation struct {
 	call  *driver.Call
 	peer  *peer // nil for a receive from any sender
 	// cause is why it was withdrawn, for when C confirms that.
-	cause error
+	cause      error
+	claimedLen int
 
 	// C sees one piece of memory: buf, or else scratch. What arrives in scratch goes on to buf or vec.
 	buf     []byte
@@ -119,7 +120,7 @@ func (o *operation) memory() []byte {
 
 // deliver moves the n bytes that have arrived to the caller's memory, unless C put them there.
 func (o *operation) deliver(n int) {
-	if !o.staged && o.bounce == nil {
+	if n == 0 || !o.staged && o.bounce == nil {
 		return
 	}
 	data := o.request.Memory

@@ -8,6 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/pages"
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
 )
 
@@ -29,10 +30,10 @@ func (e *endpoint) postReceive(op *driver.Op) error {
 	o.request.Ignore = op.Ignore
 	e.stats.RxPosted++
 	if op.Flags&peekFlags != 0 {
-		o.setPeekFlags()
+		err = o.setPeekFlags()
 	}
-	if e.c == nil {
-		o.fail(e.receiveErr)
+	if err = cmp.Or(e.receiveErr, err); err != nil {
+		o.fail(err)
 		return nil
 	}
 	e.backlog.Push(o)
@@ -67,17 +68,52 @@ func (e *endpoint) operationFor(op *driver.Op) (*operation, error) {
 	return o, nil
 }
 
-func (o *operation) setPeekFlags() {
-	for ours, theirs := range map[driver.Flags]libfabric.Flags{
-		driver.Peek: libfabric.Peek, driver.Claim: libfabric.Claim, driver.Discard: libfabric.Discard,
-	} {
-		if o.flags&ours != 0 {
-			o.request.Flags |= theirs
-		}
-	}
+// setPeekFlags never passes on a discard, which in C's tcp writes to freed memory if the message is still
+// arriving. The message is claimed, and then received into scratch.
+func (o *operation) setPeekFlags() error {
 	if !o.takesPayload() {
 		o.buf, o.vec, o.staged, o.request.Len = nil, nil, false, 0
 	}
+	if o.flags&(driver.Claim|driver.Discard) != 0 {
+		o.request.Flags |= libfabric.Claim
+	}
+	if o.flags&driver.Peek != 0 {
+		o.request.Flags |= libfabric.Peek
+	} else if o.flags&driver.Discard != 0 {
+		return o.prepareDiscard()
+	}
+	return nil
+}
+
+func (o *operation) prepareDiscard() (err error) {
+	o.request.Flags &^= libfabric.Peek
+	o.staged, o.request.Len = true, o.claimedLen
+	o.scratch, err = pages.Alloc(o.claimedLen)
+	return err
+}
+
+// peeked moves a discard on to its second step, and reports whether there is one.
+func (e *endpoint) peeked(o *operation, r *libfabric.Result) bool {
+	o.claimedLen = r.Len
+	if o.flags&driver.Discard == 0 {
+		return false
+	}
+	o.conceal()
+	if err := o.prepareDiscard(); err != nil {
+		o.fail(err)
+	} else {
+		e.requeue(o)
+	}
+	return true
+}
+
+// requeue takes back a receive that C no longer holds, to be posted again.
+func (e *endpoint) requeue(o *operation) {
+	if o.state == inC {
+		e.recvsInC--
+	}
+	o.state = queued
+	e.backlog.Push(o)
 }
 
 func (o *operation) takesPayload() bool { return o.flags&(driver.Peek|driver.Discard) == 0 }
@@ -150,8 +186,6 @@ func (e *endpoint) remoteWrite(o *operation, r *libfabric.Result) {
 	entry.Flags, entry.Source = cq.RemoteWrite, e.sender(r).handle()
 	describeArrival(entry, r)
 	if o != nil && o.kind().Receives() && e.domain.attrs.DataTakesReceive {
-		e.recvsInC--
-		o.state = queued
-		e.backlog.Push(o)
+		e.requeue(o)
 	}
 }

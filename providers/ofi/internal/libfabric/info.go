@@ -43,7 +43,6 @@ const (
 	DeliveryComplete Flags = C.FI_DELIVERY_COMPLETE
 	Peek             Flags = C.FI_PEEK
 	Claim            Flags = C.FI_CLAIM
-	Discard          Flags = C.FI_DISCARD
 )
 
 // Order is a set of guarantees about what takes effect after what.

@@ -28,7 +28,7 @@ static ssize_t post_atomic(struct fid_ep *ep, const struct gf_request *r) {
 static ssize_t post(struct fid_ep *ep, const struct gf_request *r) {
 	void *desc = r->desc;
 	struct iovec iov = {r->buf, r->len};
-	size_t count = r->len > 0;
+	size_t count = r->buf != NULL;
 	switch (r->kind) {
 	case GF_SEND:
 	case GF_RECV: {
