@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/group/internal/raw"
 )
 
 // largeAlltoall is the size of block from which relaying costs more than a message to every rank.
@@ -18,7 +19,7 @@ func (g *Group) Alltoall(ctx context.Context, out, in []byte) error {
 			return errorf(fabric.ErrInvalid, "Alltoall needs two buffers of one length that %d ranks can share, not of %d and %d bytes",
 				g.size, len(out), len(in))
 		}
-		if overlap(out, in) {
+		if raw.Overlap(out, in) {
 			return errorf(fabric.ErrInvalid, "the buffers of Alltoall overlap")
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/group/internal/raw"
 	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 )
@@ -54,7 +55,7 @@ func sumOfVectors(count, length int) []byte {
 			sum[i] += x
 		}
 	}
-	return bytesOf(sum)
+	return raw.Bytes(sum)
 }
 
 // checks run one collective on one rank, with size bytes for each, and compare the result.
@@ -89,15 +90,15 @@ var checks = map[kind]func(ctx context.Context, g *Group, size, root int) error{
 		return compare(g.Alltoall(ctx, out, in), in, joined(g.size, func(rank int) []byte { return data(rank, g.rank, size) }))
 	},
 	kindReduce: func(ctx context.Context, g *Group, size, root int) error {
-		v, want := vector(g.rank, size/4), bytesOf(vector(g.rank, size/4))
+		v, want := vector(g.rank, size/4), raw.Bytes(vector(g.rank, size/4))
 		if g.rank == root {
 			want = sumOfVectors(g.size, size/4)
 		}
-		return compare(Reduce(ctx, g, v, Sum, root), bytesOf(v), want)
+		return compare(Reduce(ctx, g, v, Sum, root), raw.Bytes(v), want)
 	},
 	kindAllreduce: func(ctx context.Context, g *Group, size, _ int) error {
 		v := vector(g.rank, size/4)
-		return compare(Allreduce(ctx, g, v, Sum), bytesOf(v), sumOfVectors(g.size, size/4))
+		return compare(Allreduce(ctx, g, v, Sum), raw.Bytes(v), sumOfVectors(g.size, size/4))
 	},
 }
 
@@ -264,7 +265,7 @@ func TestMisuseBreaksNothing(t *testing.T) {
 func follow(ctx context.Context, g *Group) error {
 	for {
 		order := make([]int, 2)
-		if err := g.Broadcast(ctx, bytesOf(order), 0); err != nil || order[0] == 0 {
+		if err := g.Broadcast(ctx, raw.Bytes(order), 0); err != nil || order[0] == 0 {
 			return err
 		}
 		if err := repeat(ctx, g, order[0], make([]float64, order[1])); err != nil {
@@ -299,7 +300,7 @@ func TestNoAllocation(t *testing.T) {
 		const runs = 200
 		g, ctx := lead(t), t.Context()
 		for _, v := range [][]float64{nil, make([]float64, 8)} {
-			must(t, g.Broadcast(ctx, bytesOf([]int{runs + 1, len(v)}), 0))
+			must(t, g.Broadcast(ctx, raw.Bytes([]int{runs + 1, len(v)}), 0))
 			if n := testing.AllocsPerRun(runs, func() { must(t, repeat(ctx, g, 1, v)) }); n > 0 {
 				t.Errorf("a collective of %d numbers allocates %v times", len(v), n)
 			}
@@ -313,7 +314,7 @@ func BenchmarkTwoRanks(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%d", provider, length), func(b *testing.B) {
 				b.Setenv("FI_PROVIDER", provider)
 				g, v := lead(b), make([]float64, length)
-				must(b, g.Broadcast(b.Context(), bytesOf([]int{b.N, length}), 0))
+				must(b, g.Broadcast(b.Context(), raw.Bytes([]int{b.N, length}), 0))
 				b.ResetTimer()
 				must(b, repeat(b.Context(), g, b.N, v))
 				b.StopTimer()

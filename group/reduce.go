@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/group/internal/raw"
 )
 
 // largeReduce is the size from which each rank reduces one block, and not the whole vector.
@@ -51,13 +52,13 @@ func Allreduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst,
 	if combine == nil {
 		return errNoCombine
 	}
-	buf := bytesOf(v)
+	buf := raw.Bytes(v)
 	return g.collective(ctx, call{kind: kindAllreduce, size: uint32(len(buf))}, func(ctx context.Context) error {
-		merge := func(dst, src []byte) { combine(numbersOf[T](dst), numbersOf[T](src)) }
+		merge := func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
 		if len(buf) < largeReduce {
 			return g.doubleRecursively(ctx, buf, merge)
 		}
-		b := g.cut(buf, sizeOf[T]())
+		b := g.cut(buf, raw.Size[T]())
 		if err := g.reduceScatter(ctx, b, merge); err != nil {
 			return err
 		}
@@ -70,9 +71,9 @@ func Reduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst, sr
 	if combine == nil {
 		return errNoCombine
 	}
-	buf := bytesOf(v)
+	buf := raw.Bytes(v)
 	return g.collective(ctx, call{kind: kindReduce, root: root, size: uint32(len(buf))}, func(ctx context.Context) error {
-		merge := func(dst, src []byte) { combine(numbersOf[T](dst), numbersOf[T](src)) }
+		merge := func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
 		t, small := g.tree(root), len(buf) < largeReduce || g.size <= 2
 		if g.rank != root && (t.count > 1 || !small) {
 			buf = append(g.workspace[1].bytes(len(buf))[:0], buf...)
@@ -80,7 +81,7 @@ func Reduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst, sr
 		if small {
 			return g.reduceUp(ctx, t, buf, merge)
 		}
-		b := g.cut(buf, sizeOf[T]())
+		b := g.cut(buf, raw.Size[T]())
 		if err := g.reduceScatter(ctx, b, merge); err != nil {
 			return err
 		}
