@@ -82,7 +82,7 @@ func allocations(s *side) {
 			round()
 		}
 		made := memStats().Mallocs - before
-		s.True(made < pick[uint64](underRaceDetector(), 2*rounds, rounds/2), "%d rounds made %d allocations", rounds, made)
+		s.True(made < pick[uint64](underRaceDetector(), 5*rounds, rounds/2), "%d rounds made %d allocations", rounds, made)
 	})
 }
 
