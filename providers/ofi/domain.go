@@ -92,12 +92,12 @@ func (d *domain) Resolve(ctx context.Context, name string) (string, error) {
 // opaqueAddress reads a name in hexadecimal, or lets the provider resolve "host:port" if it can.
 func (s *site) opaqueAddress(name string, local bool) ([]byte, error) {
 	_, rest := names.Split(name)
-	q, splitErr := s.query, error(nil)
-	if q.Node, q.Service, splitErr = net.SplitHostPort(rest); splitErr != nil || strings.ContainsRune(rest, 0) {
-		raw, err := s.form.toRaw(name)
-		return raw, err
+	node, service, err := net.SplitHostPort(rest)
+	if err != nil || strings.ContainsRune(rest, 0) {
+		return s.form.toRaw(name)
 	}
-	q.Local = local
+	q := s.query
+	q.Node, q.Service, q.Local = node, service, local
 	var raw []byte
 	_, _ = libfabric.GetInfo(q, func(a *libfabric.Attrs) bool { // a refusal leaves raw empty
 		if raw == nil && a.Domain == s.attrs.Domain {
@@ -158,5 +158,5 @@ func (d *domain) release() error {
 	if d.events != nil {
 		err = errors.Join(err, d.events.Close())
 	}
-	return errors.Join(err, d.site.close())
+	return errors.Join(err, d.close())
 }

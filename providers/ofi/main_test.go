@@ -168,12 +168,11 @@ func (e *end) succeeded(q *cq.Queue) cq.Entry {
 }
 
 // tell passes one message.
-func tell(from, to *end, text string) cq.Entry {
+func tell(from, to *end, text string) {
 	from.t.Helper()
 	from.post(fabric.Op{Kind: fabric.OpSend, Buf: []byte(text)})
 	entry := to.do(fabric.Op{Kind: fabric.OpRecv, Buf: make([]byte, 100)})
 	if from.succeeded(from.TxCQ()); string(entry.Buf) != text {
 		from.t.Fatalf("got %q, want %q", entry.Buf, text)
 	}
-	return entry
 }

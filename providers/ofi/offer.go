@@ -130,7 +130,7 @@ func findOffer(variant string, t driver.EndpointType, caps driver.Caps) (*offer,
 		}
 	}
 	if first == nil {
-		return nil, fmt.Errorf("C libfabric %s has no provider %q with %s endpoints and a device on this host; "+
+		return nil, fmt.Errorf("libfabric %s in C has no provider %q with %s endpoints and a device on this host; "+
 			"its fi_info lists what it has, and FI_LOG_LEVEL=info says why not", libfabric.Version(), variant, typeNames[t])
 	}
 	return first, nil

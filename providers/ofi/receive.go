@@ -157,12 +157,13 @@ func (e *endpoint) finishReceive(o *operation, r *libfabric.Result, err error) {
 			entry.Buf = o.buf[:stored]
 		}
 	}
-	if o.flags&(driver.Peek|driver.Claim) != driver.Peek|driver.Claim {
+	switch {
+	case o.flags&(driver.Peek|driver.Claim) != driver.Peek|driver.Claim:
 		e.recycle(o)
-	} else if err == nil {
+	case err == nil:
 		o.forget()
 		o.state = claimed
-	} else {
+	default:
 		delete(e.claims, o.token)
 		e.recycle(o)
 	}

@@ -86,7 +86,7 @@ func greet(a, b *resident) {
 	defer greeting.Unlock()
 	for _, d := range slices.Compact([]*domain{a.ep.domain, b.ep.domain}) {
 		d.loop.Lock()
-		defer d.loop.Unlock() //nolint:gocritic // both are held to the end
+		defer d.loop.Unlock()
 	}
 	open := a.ep.c != nil && b.ep.c != nil
 	if open {
@@ -107,7 +107,7 @@ func greet(a, b *resident) {
 func (e *endpoint) knock(name string) {
 	raw, _ := wordForm.toRaw(name) // it is the name of an open endpoint
 	if to, err := e.c.Insert(raw); err == nil {
-		e.c.Post(&libfabric.Request{Kind: driver.OpSend, Peer: to})
+		_ = e.c.Post(&libfabric.Request{Kind: driver.OpSend, Peer: to})
 	}
 }
 

@@ -71,7 +71,7 @@ func (o *offer) placeOnInterfaces(ctx context.Context, variant string, domains [
 		})]
 		info := o.describe(variant, &domains[domainAt(at.Prefix.Addr())])
 		info.Source = choice.Source
-		if source, _ := names.Parse(scheme, choice.Source); source.Addr().IsUnspecified() && !(o.software && o.kind == driver.MSG) {
+		if source, _ := names.Parse(scheme, choice.Source); source.Addr().IsUnspecified() && (!o.software || o.kind != driver.MSG) {
 			info.Source = names.Format(scheme, netip.AddrPortFrom(at.IP(), source.Port()))
 		}
 		found = append(found, info)

@@ -1,5 +1,6 @@
 //go:build ofi && linux && cgo
 
+//nolint:gocritic // cgo's own pointer checks compare 0 with 0
 package libfabric
 
 // #include "bridge.h"
