@@ -66,16 +66,20 @@ func (b *bounces) unmap() (err error) {
 	return err
 }
 
-// nowhere lies outside the heap, and so needs no pin.
 var nowhere [1]byte
 
 // expose makes the operation's memory fit to be kept by C.
 func (o *operation) expose() (err error) {
 	mem, r, d := o.memory(), &o.request, o.ep.domain
-	if len(mem) == 0 && o.kind() == driver.OpRecvTagged && o.takesPayload() && !d.attrs.RegisterLocal {
-		r.Memory = nowhere[:] // given no buffer at all, C's tcp goes on filling one that it has freed
-	}
-	if o.exposed || len(mem) == 0 {
+	switch {
+	case o.exposed, o.request.Flags&libfabric.Peek != 0:
+		return nil
+	case len(mem) > 0:
+	case d.attrs.RegisterLocal || o.kind() == driver.OpRecvTagged:
+		// Even an empty transfer names memory: verbs reads its descriptor, and tcp would go on filling a
+		// buffer that it has freed.
+		mem = nowhere[:]
+	default:
 		return nil
 	}
 	o.exposed, r.Memory = true, mem
