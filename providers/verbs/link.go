@@ -253,7 +253,7 @@ func (c *conn) release() {
 // the only record of which shared buffers it took.
 func (c *conn) drain() {
 	t := c.transport
-	if c.qp.PostSends([]rdma.Work{{ID: drainID, Opcode: rdma.Send, Flags: rdma.Signaled}}) != nil {
+	if c.qp.PostSends([]rdma.Work{{ID: drainID, Opcode: rdma.Send, Flags: rdma.Signalled}}) != nil {
 		return
 	}
 	last := func(done rdma.Completion) bool { return done.ID() == drainID && done.QueuePair() == c.qp.Number }

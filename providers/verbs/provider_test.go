@@ -84,9 +84,7 @@ func testSecondDevice(t *testing.T) {
 	wantWords(t, refusal(fabric.Hints{Domain: "rxe1"}), "rxe1 port 1 is down, so check its cable")
 
 	run("ip link set rdma1 up")
-	for ctx := (node{t: t}).ctx(); ctx.Err() == nil && refusal(fabric.Hints{Domain: "rxe1"}) != nil; {
-		time.Sleep(10 * time.Millisecond) // the kernel gives the port its addresses in the background
-	}
+	awaitUsable(t, fabric.Hints{Domain: "rxe1"})
 	if got := discover(t, fabric.Hints{Dest: address + ":1"}); got.Domain != "rxe1" {
 		t.Errorf("the way to %s is %s", address, got.Domain)
 	}
@@ -117,6 +115,22 @@ func testSecondDevice(t *testing.T) {
 			wantWords(t, err, "came to RDMA device rxe1")
 			wantWords(t, <-dialled, "wrong device")
 		}
+	}
+
+	const address6 = "fd00:18::1"
+	run("ip addr add " + address6 + "/64 dev rdma1 nodad")
+	awaitUsable(t, fabric.Hints{Source: address6})
+	ep, err := fabric.Open(t.Context(), fabric.Hints{Provider: "verbs", Source: address6})
+	check(t, err)
+	n := node{Endpoint: ep, t: t}
+	n.reach(n)
+	check(t, ep.Close())
+}
+
+// awaitUsable waits for the kernel, which gives a port its addresses in the background.
+func awaitUsable(t *testing.T, h fabric.Hints) {
+	for deadline := time.Now().Add(patience); refusal(h) != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

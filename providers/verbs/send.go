@@ -186,7 +186,7 @@ func (c *conn) post() {
 			w.Flags |= rdma.Inline
 		}
 	}
-	c.batch[len(c.batch)-1].Flags |= rdma.Signaled
+	c.batch[len(c.batch)-1].Flags |= rdma.Signalled
 	if err := c.qp.PostSends(c.batch); err != nil {
 		c.fail(fmt.Errorf("%w: posting to it: %w", errFlushed, err))
 	}
@@ -195,9 +195,8 @@ func (c *conn) post() {
 
 func (c *conn) Flush() bool {
 	c.post()
-	clear := c.clear()
-	c.awaited = !clear
-	return clear
+	c.awaited = !c.clear()
+	return !c.awaited
 }
 
 func (c *conn) clear() bool {

@@ -1,5 +1,6 @@
 //go:build verbs && cgo && linux
 
+//nolint:gocritic // it takes the pointer checks that cgo writes for mistakes
 package rdma
 
 /*

@@ -1,5 +1,6 @@
 //go:build verbs && cgo && linux
 
+//nolint:gocritic // it takes the pointer checks that cgo writes for mistakes
 package rdma
 
 /*
@@ -94,9 +95,9 @@ type Flags uint16
 
 // The flags.
 const (
-	Fence    Flags = C.IBV_SEND_FENCE // wait for earlier reads
-	Signaled Flags = C.IBV_SEND_SIGNALED
-	Inline   Flags = C.IBV_SEND_INLINE
+	Fence     Flags = C.IBV_SEND_FENCE // wait for earlier reads
+	Signalled Flags = C.IBV_SEND_SIGNALED
+	Inline    Flags = C.IBV_SEND_INLINE
 )
 
 func first(batch []Work) *C.struct_work { return (*C.struct_work)(unsafe.Pointer(&batch[0])) }
