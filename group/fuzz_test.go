@@ -87,7 +87,7 @@ func slurmReplies() string {
 		"cmd=barrier_out rc=0\n" +
 		"cmd=get_result rc=0 value=" + base64.RawURLEncoding.EncodeToString(rankZero.marshal()) + "\n" +
 		"cmd=get_result rc=0 value=" + base64.RawURLEncoding.EncodeToString(rankOne.marshal()) + "\n" +
-		"cmd=finalize_ack rc=0\n"
+		"cmd=finalize_ack rc=0\n" //nolint:misspell // PMI's spelling
 }
 
 func TestPMICommands(t *testing.T) {
@@ -98,7 +98,7 @@ func TestPMICommands(t *testing.T) {
 	}
 	want := "cmd=init pmi_version=1 pmi_subversion=1\ncmd=get_maxes\ncmd=get_my_kvsname\n" +
 		"cmd=put kvsname=77.1 key=gofabric-0 value=" + base64.RawURLEncoding.EncodeToString(rankZero.marshal()) + "\n" +
-		"cmd=barrier_in\ncmd=get kvsname=77.1 key=gofabric-0\ncmd=get kvsname=77.1 key=gofabric-1\ncmd=finalize\n"
+		"cmd=barrier_in\ncmd=get kvsname=77.1 key=gofabric-0\ncmd=get kvsname=77.1 key=gofabric-1\ncmd=finalize\n" //nolint:misspell // PMI's spelling
 	if got := launcher.commands.String(); got != want {
 		t.Errorf("the commands were\n%s\nwant\n%s", got, want)
 	}

@@ -15,6 +15,6 @@ func inheritedConn(fd int) (net.Conn, error) {
 		return nil, err
 	}
 	f := os.NewFile(uintptr(copied), "PMI_FD")
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	return net.FileConn(f)
 }

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 	"github.com/go-ofi/gofabric/internal/testenv/netns"
@@ -64,23 +63,7 @@ func hosts(t *testing.T, n int) []*netns.Host {
 		all[i].AddBridge("docker0", "172.17.0.1/16")
 		network.Plug(all[i], "eth0", fmt.Sprintf("10.7.0.%d/24", i+1))
 	}
-	for _, h := range all {
-		awaitCarrier(t, h)
-	}
 	return all
-}
-
-// awaitCarrier waits for the kernel, which takes up to a second to mark a new card as running.
-func awaitCarrier(t *testing.T, h *netns.Host) {
-	t.Helper()
-	for range 500 {
-		out, err := h.Command("ip", "-o", "link", "show", "eth0").Output()
-		if must(t, err); strings.Contains(string(out), "state UP") {
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	t.Fatal("the card never came up")
 }
 
 // onDefaults leaves it to each rank to find the interface that the others can reach.

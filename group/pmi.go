@@ -28,7 +28,7 @@ func meetThroughPMI(ctx context.Context, fd int, me *member) ([]names, error) {
 	if err != nil {
 		return nil, errorf(fabric.ErrInvalid, "PMI_FD=%d is no connection to the launcher; a wrapper may have closed it: %w", fd, err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	return meetOverPMI(ctx, c, me)
 }
 
@@ -48,7 +48,7 @@ func (p *pmiClient) meet(ctx context.Context, me *member) ([]names, error) {
 		return nil, err
 	}
 	// Also after a failure, or the first rank to exit would have the others killed before they could say why.
-	defer p.finalize()
+	defer p.leave()
 	// A value must have no space and no equals sign.
 	if err := p.put(pmiKey(me.Rank), base64.RawURLEncoding.EncodeToString(me.marshal())); err != nil {
 		return nil, err

@@ -57,8 +57,8 @@ func (p *pmiClient) put(key, value string) error {
 	return err
 }
 
-// finalize ends the conversation. Nothing depends on the answer.
-func (p *pmiClient) finalize() { _, _ = p.call("finalize_ack", "cmd=finalize") }
+// leave ends the conversation. Nothing depends on the answer.
+func (p *pmiClient) leave() { _, _ = p.call("finalize_ack", "cmd=finalize") } //nolint:misspell // PMI's spelling
 
 func (p *pmiClient) send(format string, args ...any) error {
 	_, err := fmt.Fprintf(p.conn, format+"\n", args...)

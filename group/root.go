@@ -82,7 +82,7 @@ func (r *root) accept() {
 }
 
 func (r *root) serve(c net.Conn) {
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	in := bufio.NewReaderSize(c, maxLineLen)
 	m, err := r.greet(c, in)
 	if err != nil {
@@ -160,8 +160,8 @@ func (r *root) fail(f *failure) {
 
 func (r *root) decide(a answer) {
 	if r.answer == nil {
-		text, _ := json.Marshal(a) // strings cannot fail
-		r.answer = append(text, '\n')
+		r.answer, _ = json.Marshal(a) // strings cannot fail
+		r.answer = append(r.answer, '\n')
 		close(r.decided)
 	}
 }

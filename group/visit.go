@@ -36,7 +36,7 @@ func explainTakenRoot(ctx context.Context, address string, me *member, cause err
 	brief, cancel := context.WithTimeout(ctx, answerGrace)
 	defer cancel()
 	if c, err := greetRoot(brief, address); err == nil {
-		defer c.Close()
+		defer func() { _ = c.Close() }()
 		if _, err = exchangeNames(ctx, c, me); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func visit(ctx context.Context, address string, me *member) ([]names, error) {
 	for pause := firstRedial; ; pause = min(2*pause, lastRedial) {
 		c, err := greetRoot(ctx, address)
 		if err == nil {
-			defer c.Close()
+			defer func() { _ = c.Close() }()
 			return exchangeNames(ctx, c, me)
 		}
 		if errors.Is(err, errNotRoot) {
