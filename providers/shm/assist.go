@@ -8,7 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
-// A long Put invites a target that is polling to copy the first part itself, so that both cores work. The
+// A long Put invites a target that is at hand to copy the first part itself, so that both cores work. The
 // initiator copies that part too if the target has not begun by then, so a Put never needs the target.
 
 const (
@@ -27,7 +27,9 @@ type assisted struct {
 
 // invite returns the length of the part that the target may copy, or 0.
 func (c *conn) invite(v *view, offset uint64, src []byte) int {
-	if c.rest != nil || !c.peerBorrows() || c.peer.sleeper.Dozing() {
+	// A target that sleeps on the region would be woken afterwards anyway.
+	atHand := !c.peer.sleeper.Dozing() || len(src) >= minWakingShare && v.words.watched.Load() != 0
+	if c.rest != nil || !c.peerBorrows() || !atHand {
 		return 0
 	}
 	c.Flush()
