@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -31,13 +32,13 @@ func (p *peer) advance() {
 		return
 	}
 	if p.queue.Len() == 0 {
-		p.connecting = nil
+		p.stopConnecting()
 		p.forgetIfIdle()
 		return
 	}
 	if k == nil {
 		// The last tenth is for the verdict to arrive within PeerTimeout.
-		k = &connecting{name: p.queue.First().record.Name(), deadline: time.Now().Add(e.PeerTimeout / 10 * 9)}
+		k = &connecting{name: p.queue.First().record.Name(), deadline: cmp.Or(p.needed, time.Now()).Add(e.PeerTimeout / 10 * 9)}
 		p.connecting, p.lost = k, nil
 		if len(p.conns) == 0 {
 			p.keepOnly(k.name)
@@ -151,5 +152,5 @@ func (p *peer) stopConnecting() {
 	if k := p.connecting; k != nil && k.cancel != nil {
 		k.cancel()
 	}
-	p.connecting = nil
+	p.connecting, p.needed = nil, time.Time{}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/internal/addr"
@@ -20,10 +21,11 @@ type peer struct {
 	conn       *conn   // the one that transmits use
 	conns      []*conn // that, and those that are not chosen yet, only receive, or are saying goodbye
 	connecting *connecting
-	admitting  int    // dials of its own that are being answered
-	lastConn   uint64 // the Hello.Conn of the last connection given up
-	reconnects bool   // it has lost a connection before
-	lost       error  // a loss that no directed receive has been told of
+	needed     time.Time // since when transmits have waited for a connection that it has begun itself
+	admitting  int       // dials of its own that are being answered
+	lastConn   uint64    // the Hello.Conn of the last connection given up
+	reconnects bool      // it has lost a connection before
+	lost       error     // a loss that no directed receive has been told of
 
 	queue        list.List[transmit] // not started
 	waiting      list.List[transmit] // messages from before those, held back by the allowance

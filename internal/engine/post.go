@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
@@ -122,6 +123,9 @@ func (p *peer) enqueue(op *driver.Op) {
 		return
 	}
 	serial := t.serial
+	if p.queue.Len() == 0 && (p.conn == nil || !p.conn.opened) {
+		p.needed = time.Now()
+	}
 	p.queue.Push(&t.node, t)
 	if c := p.conn; c == nil {
 		p.advance()
