@@ -130,7 +130,7 @@ func (c *conn) admit(h *link.Header) bool {
 }
 
 func (c *conn) onControl(h *link.Header) bool {
-	switch h.Kind { //nolint:exhaustive // the rest start operations
+	switch h.Kind {
 	case link.Offer:
 		return c.onOffer(h)
 	case link.Grant:
@@ -176,7 +176,7 @@ func (c *conn) beginFrame(h *link.Header) bool {
 		return c.fail(link.Violation("an operation of %d bytes is malformed or too early", h.Size))
 	}
 	var begun bool
-	switch h.Kind { //nolint:exhaustive // the rest are handled above
+	switch h.Kind {
 	case link.Message:
 		begun = c.beginMessage(h)
 	case link.Payload:

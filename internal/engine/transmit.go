@@ -97,7 +97,7 @@ func (t *transmit) load(op *driver.Op) {
 	if op.Kind >= driver.OpWrite {
 		t.pieces = append(t.pieces, op.Pieces...)
 	}
-	switch op.Kind { //nolint:exhaustive // the rest are atomics
+	switch op.Kind {
 	case driver.OpSend, driver.OpSendTagged:
 		t.frame, t.from, t.unsent = link.Message, memory, op.Len
 		t.wantAck = op.Flags&driver.Delivery != 0

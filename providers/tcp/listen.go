@@ -100,7 +100,8 @@ func (l *listener) Name() string { return l.name }
 func (l *listener) Close() error {
 	close(l.closed)
 	err := l.socket.Close()
-	for l.dropOldest(0) == 0 {
+	for dropped := true; dropped; {
+		dropped = l.dropOldest(0) == 0
 	}
 	l.running.Wait()
 	if errors.Is(err, net.ErrClosed) { // by the user, who had given it away

@@ -77,26 +77,30 @@ func (s *stream) consume(b []byte) {
 			return
 		}
 		if n == 0 {
-			break
+			s.carry(b)
+			return
 		}
 		size, whole := h.Len, h.Len <= len(b)-n
 		if size > 0 {
 			s.bulk = size >= 2*directSize
 		}
-		if whole && s.sink.Deliver(h, b[n:n+size]) {
+		switch {
+		case whole && s.sink.Deliver(h, b[n:n+size]):
 			b = b[n+size:]
-		} else if !whole && s.sink.Place(h) {
+		case !whole && s.sink.Place(h):
 			b, s.payloadLeft = b[n:], size
-		} else {
+		default:
 			s.paused = true
 			s.updateWants()
-			break
+			s.carry(b)
+			return
 		}
 	}
-	if len(b) > 0 {
-		s.carried = bufpool.Get(len(b))
-		copy(s.carried.Bytes, b)
-	}
+}
+
+func (s *stream) carry(b []byte) {
+	s.carried = bufpool.Get(len(b))
+	copy(s.carried.Bytes, b)
 }
 
 func (s *stream) decode(h *link.Header, b []byte) (int, error) {
