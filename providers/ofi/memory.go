@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -37,8 +36,6 @@ type region struct {
 	c       libfabric.Region
 	revoked bool
 }
-
-func address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
 
 func mapMemory(size int) ([]byte, error) {
 	mem, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
@@ -77,9 +74,9 @@ func (r *region) open(a driver.RegionAttr) (driver.Region, error) {
 	}
 	r.remote = driver.Remote{Key: r.c.Key(), Len: uint64(len(r.mem)), Access: a.Access}
 	if d.attrs.VirtualAddresses {
-		r.remote.Base = uint64(address(r.backing))
+		r.remote.Base = uint64(libfabric.Address(r.backing))
 	}
-	d.regions = slices.Insert(d.regions, d.regionsUpTo(address(r.backing)), r)
+	d.regions = slices.Insert(d.regions, d.regionsUpTo(libfabric.Address(r.backing)), r)
 	return r, nil
 }
 
@@ -138,18 +135,18 @@ func (d *domain) register(mem []byte, access libfabric.Flags, key uint64, owner 
 
 // regionsUpTo counts the regions that start at or below an address.
 func (d *domain) regionsUpTo(at uintptr) int {
-	n, _ := slices.BinarySearchFunc(d.regions, at+1, func(r *region, at uintptr) int { return cmp.Compare(address(r.backing), at) })
+	n, _ := slices.BinarySearchFunc(d.regions, at+1, func(r *region, at uintptr) int { return cmp.Compare(libfabric.Address(r.backing), at) })
 	return n
 }
 
 // regionAround returns a region that holds all of mem, or nil. It may miss one that overlaps another.
 func (d *domain) regionAround(mem []byte) *region {
-	n := d.regionsUpTo(address(mem))
+	n := d.regionsUpTo(libfabric.Address(mem))
 	if n == 0 {
 		return nil
 	}
 	r := d.regions[n-1]
-	if r.readOnly || address(mem)+uintptr(len(mem)) > address(r.backing)+uintptr(len(r.backing)) {
+	if r.readOnly || libfabric.Address(mem)+uintptr(len(mem)) > libfabric.Address(r.backing)+uintptr(len(r.backing)) {
 		return nil
 	}
 	return r

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/epoll"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/providers/udp/internal/datagram"
 )
 
 // fewSockets is how many are quicker to try in turn than to ask epoll about.
@@ -90,15 +91,15 @@ type rawSocket struct {
 	wanted, watched uint32
 }
 
-func (s *rawSocket) bind(local netip.AddrPort) (err error) {
+func (s *rawSocket) bind(local netip.AddrPort) error {
 	// Both are best efforts. The system caps the first at net.core.rmem_max.
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, socketBuffer)
 	if s.family == unix.AF_INET6 {
 		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
 	}
-	port, err := bind(s.fd, s.family, local)
+	port, errno := datagram.Bind(s.fd, s.family, local)
 	s.bound = netip.AddrPortFrom(local.Addr(), port)
-	return os.NewSyscallError("bind", err)
+	return os.NewSyscallError("bind", asError(errno))
 }
 
 func (s *rawSocket) local() netip.AddrPort { return s.bound }
@@ -106,11 +107,11 @@ func (*rawSocket) holdsDatagram() bool     { return false }
 func (*rawSocket) committed() bool         { return false }
 
 func (s *rawSocket) send(payload []byte, to netip.AddrPort) error {
-	return asError(sendTo(s.fd, s.family, payload, to))
+	return asError(datagram.SendTo(s.fd, s.family, payload, to))
 }
 
 func (s *rawSocket) receive(buf []byte) (int, netip.AddrPort, error) {
-	n, from, errno := receiveFrom(s.fd, buf)
+	n, from, errno := datagram.ReceiveFrom(s.fd, buf)
 	return n, from, asError(errno)
 }
 

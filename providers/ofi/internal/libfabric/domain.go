@@ -70,6 +70,9 @@ func (f *Fabric) OpenDomain(info *Info) (*Domain, error) {
 // Close is fi_close.
 func (d *Domain) Close() error { return closeFID(&d.c.fid) }
 
+// Address returns where mem starts.
+func Address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+
 // Region is a fid_mr.
 type Region struct {
 	c    *C.struct_fid_mr

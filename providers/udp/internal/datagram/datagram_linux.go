@@ -1,4 +1,4 @@
-package udp
+package datagram
 
 import (
 	"encoding/binary"
@@ -10,7 +10,7 @@ import (
 )
 
 // sockaddr is a sockaddr_in or a sockaddr_in6. Those of package unix would be allocated for each
-// message. A zone is always an interface's index: see numericZone.
+// message. A zone must be an interface's index.
 type sockaddr [unix.SizeofSockaddrInet6]byte
 
 func (sa *sockaddr) set(family int, a netip.AddrPort) (size uintptr) {
@@ -40,18 +40,19 @@ func (sa *sockaddr) get() netip.AddrPort {
 	return netip.AddrPortFrom(ip, port)
 }
 
-func bind(fd, family int, local netip.AddrPort) (port uint16, err error) {
+// Bind binds a socket, and returns the port that it got.
+func Bind(fd, family int, local netip.AddrPort) (port uint16, errno unix.Errno) {
 	var sa sockaddr
 	size := uint32(sa.set(family, local))
-	_, _, errno := unix.Syscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&sa)), uintptr(size))
+	_, _, errno = unix.Syscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&sa)), uintptr(size))
 	if errno == 0 {
 		_, _, errno = unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&sa)), uintptr(unsafe.Pointer(&size)))
 	}
-	return sa.get().Port(), asError(errno)
+	return sa.get().Port(), errno
 }
 
-// sendTo and receiveFrom never block, and so skip the scheduler as package rawsys does.
-func sendTo(fd, family int, payload []byte, to netip.AddrPort) unix.Errno {
+// SendTo sends on a socket that never blocks, and so skips the scheduler as package rawsys does.
+func SendTo(fd, family int, payload []byte, to netip.AddrPort) unix.Errno {
 	var sa sockaddr
 	size := sa.set(family, to)
 	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(payload))),
@@ -59,7 +60,8 @@ func sendTo(fd, family int, payload []byte, to netip.AddrPort) unix.Errno {
 	return errno
 }
 
-func receiveFrom(fd int, buf []byte) (fullLen int, from netip.AddrPort, errno unix.Errno) {
+// ReceiveFrom is the counterpart of SendTo. The length is the datagram's, even if buf is shorter.
+func ReceiveFrom(fd int, buf []byte) (fullLen int, from netip.AddrPort, errno unix.Errno) {
 	var sa sockaddr
 	size := uint32(len(sa))
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(buf))),

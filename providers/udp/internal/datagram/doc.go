@@ -1,0 +1,2 @@
+// Package datagram makes Linux's calls on a UDP socket without allocating.
+package datagram
