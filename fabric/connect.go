@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"context"
+	"errors"
 
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/internal/connreq"
@@ -11,6 +12,7 @@ import (
 // Dial connects a MSG endpoint to the listener at name (fi_connect, and the wait for FI_CONNECTED). It
 // sends data, and returns the acceptor's. If nothing listens there it fails at once, with
 // [ErrUnreachable]. If the listener rejects, it returns the rejecter's data and [ErrRejected].
+// Closing the domain ends it with [ErrClosed].
 func (d *Domain) Dial(ctx context.Context, name string, data []byte, a EndpointAttr) (*Endpoint, []byte, error) {
 	if ctx == nil {
 		return nil, nil, errNoContext
@@ -19,7 +21,20 @@ func (d *Domain) Dial(ctx context.Context, name string, data []byte, a EndpointA
 	if err != nil {
 		return nil, nil, err
 	}
-	wrap := func(err error) error { return fault.Wrap(e.info.Provider, "dial", name, err) }
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	pending := &dial{cancel, make(chan struct{})}
+	defer close(pending.ended)
+	wrap := func(err error) error {
+		if errors.Is(context.Cause(ctx), errDomainClosed) {
+			err = errDomainClosed
+		}
+		return fault.Wrap(e.info.Provider, "dial", name, err)
+	}
+	if !d.endpoints.Add(pending) {
+		return nil, nil, wrap(errDomainClosed)
+	}
+	defer d.endpoints.Remove(pending)
 	if err := connreq.CheckData(data, e.info.MaxPrivateData); err != nil {
 		return nil, nil, wrap(err)
 	}
@@ -33,6 +48,20 @@ func (d *Domain) Dial(ctx context.Context, name string, data []byte, a EndpointA
 	}
 	e, err = d.enrol(e)
 	return e, answer, err
+}
+
+// dial is a Dial under way, as a child for its domain to close.
+type dial struct {
+	cancel context.CancelCauseFunc
+	ended  chan struct{}
+}
+
+var errDomainClosed = fault.Closed("domain")
+
+func (d *dial) Close() error {
+	d.cancel(errDomainClosed)
+	<-d.ended
+	return nil
 }
 
 // Accept answers a request with data, and returns its MSG endpoint (fi_accept), which can send at once.
