@@ -40,3 +40,11 @@ var errNoContext = fault.Invalid("the context is nil")
 func errNotOpened(object string) error {
 	return fault.Invalid("this %s was never opened", object)
 }
+
+// orZero lets a getter of a nil object return another that was never opened, whose methods say so.
+func orZero[T any](object *T) *T {
+	if object == nil {
+		return new(T)
+	}
+	return object
+}

@@ -44,15 +44,10 @@ func (d *Domain) OpenRecvQueue(a RecvQueueAttr) (*RecvQueue, error) {
 	return &RecvQueue{e}, nil
 }
 
-func (q *RecvQueue) endpoint() *Endpoint {
-	if q == nil {
-		return nil
-	}
-	return q.ep
-}
+func (q *RecvQueue) endpoint() *Endpoint { return orZero(q).ep }
 
 // CQ returns the queue of RecvQueueAttr.CQ.
-func (q *RecvQueue) CQ() *cq.Queue { return q.ep.RxCQ() }
+func (q *RecvQueue) CQ() *cq.Queue { return q.endpoint().RxCQ() }
 
 // PostRecv is as [Endpoint.PostRecv].
 func (q *RecvQueue) PostRecv(buf []byte, token any) error {
@@ -70,5 +65,6 @@ func (q *RecvQueue) Do(ctx context.Context, op *Op) (cq.Entry, error) {
 // Cancel is as [Endpoint.Cancel].
 func (q *RecvQueue) Cancel(token any) bool { return q.endpoint().Cancel(token) }
 
-// Close ends the posted receives with [ErrClosed] (fi_close). Its endpoints receive nothing more.
+// Close ends the posted receives with [ErrClosed] (fi_close). Its endpoints receive nothing more. A message
+// that is arriving gets 10 s to finish, and then its connection is reset.
 func (q *RecvQueue) Close() error { return q.endpoint().Close() }

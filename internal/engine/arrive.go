@@ -205,6 +205,7 @@ func (c *conn) finishArrival() {
 	switch in.kind { //nolint:exhaustive // nothing else arrives
 	case link.Message, link.Payload:
 		c.finishMessage()
+		c.tellRecvQueue()
 		c.numberArrival(in.flags)
 	case link.Write:
 		c.finishWrite()

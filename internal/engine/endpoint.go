@@ -41,6 +41,7 @@ type endpoint struct {
 	onlyRecord *addr.Record
 	ended      error // what receives get from now on
 
+	recvQueue   bool // it only supplies other endpoints' receives
 	closing     bool
 	undelivered tally
 }
@@ -77,7 +78,9 @@ func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
 }
 
 func (d *domain) OpenRecvQueue(a driver.EndpointAttr) (driver.Endpoint, error) {
-	return d.newEndpoint(a), nil
+	e := d.newEndpoint(a)
+	e.recvQueue = true
+	return e, nil
 }
 
 func (d *domain) Dial(ctx context.Context, name string, data []byte, a driver.EndpointAttr) (driver.Endpoint, []byte, error) {

@@ -111,13 +111,8 @@ func (d *domain) tick() {
 func (c *conn) isNeeded() bool {
 	e, p, out := c.ep, c.peer, &c.out
 	if !c.opened || c.gotClosing || e.closing || c.life.pinged || c.in.kind != 0 ||
-		out.acked < out.sent || !out.idle() || out.replies.Len()+out.lent.Len() > 0 {
+		out.acked < out.sent || !out.idle() || out.replies.Len()+out.lent.Len() > 0 || c.holdsReceive() {
 		return true
-	}
-	for _, m := range c.in.envelopes {
-		if m.taker != nil {
-			return true
-		}
 	}
 	return p.conn == c && (p.pending+p.directed > 0 || e.only != nil && e.Shared == nil && e.inbox.postedCount() > 0)
 }

@@ -52,6 +52,7 @@ func (c *conn) end(cause error) {
 		p.lastConn = c.nonce
 	}
 	e.Changed.Notify()
+	c.tellRecvQueue()
 	if len(p.conns) > 0 || p.admitting > 0 || !p.yieldToRival() {
 		p.advance()
 	}

@@ -16,7 +16,10 @@ import (
 // byeGrace is how long to wait for the answer when nothing depends on it.
 const byeGrace = 250 * time.Millisecond
 
-var errCutOff = fault.New(fault.ErrUnreachable, "it had not taken everything in time, and %w", fault.Closed("endpoint"))
+var (
+	errCutOff          = fault.New(fault.ErrUnreachable, "it had not taken everything in time, and %w", fault.Closed("endpoint"))
+	errRecvQueueClosed = errors.New("this end reset the connection, because its RecvQueue was closed under a stalled transfer")
+)
 
 func (e *endpoint) Shutdown() {
 	e.closing = true
@@ -97,7 +100,36 @@ func (c *conn) endIfDone(gone bool) {
 	}
 }
 
-func (e *endpoint) Drained() bool { return e.stats.TxPending == 0 && e.conns == 0 }
+func (e *endpoint) Drained() bool { return e.stats.TxPending == 0 && e.conns == 0 && e.filler() == nil }
+
+// filler returns a connection that holds a receive of the receive queue e, or nil.
+func (e *endpoint) filler() *conn {
+	if e.recvQueue {
+		for c := range e.domain.conns {
+			if c.ep.inbox == e.inbox && c.holdsReceive() {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+func (c *conn) holdsReceive() bool {
+	in := &c.in
+	for _, m := range in.envelopes {
+		if m.taker != nil {
+			return true
+		}
+	}
+	return in.receive != nil || in.kept != nil && in.kept.taker != nil
+}
+
+// tellRecvQueue wakes one that is closing, since c may have let go of a receive.
+func (c *conn) tellRecvQueue() {
+	if shared := c.ep.inbox.owner; shared.recvQueue && shared.closing {
+		shared.Changed.Notify()
+	}
+}
 
 func (e *endpoint) Abandon() error {
 	for p := range e.peers {
@@ -105,6 +137,9 @@ func (e *endpoint) Abandon() error {
 		p.failUnstarted(errCutOff)
 		p.reportLostInjects()
 		p.endConns(errCutOff)
+	}
+	for c := e.filler(); c != nil; c = e.filler() {
+		c.end(errRecvQueueClosed)
 	}
 	lost := e.undelivered
 	if lost.count == 0 {
