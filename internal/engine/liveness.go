@@ -26,6 +26,8 @@ type clock struct {
 	watched  map[*conn]struct{}
 	ticker   *time.Timer
 	interval time.Duration // zero while the ticker is stopped
+	setAt    time.Time
+	carried  time.Duration // the part of a longer interval that had passed when a shorter one replaced it
 
 	owing    []*conn
 	ackTimer *time.Timer
@@ -78,9 +80,15 @@ func (c *conn) startWatching() {
 	}
 	k.watched[c] = struct{}{}
 	if interval := c.tickInterval(); k.interval == 0 || interval < k.interval {
-		k.interval = interval
-		c.domain.after(&k.ticker, interval, (*domain).tick)
+		k.carried += min(time.Since(k.setAt), k.interval)
+		c.domain.setTicker(interval)
 	}
+}
+
+func (d *domain) setTicker(interval time.Duration) {
+	k := &d.clock
+	k.interval, k.setAt = interval, time.Now()
+	d.after(&k.ticker, interval, (*domain).tick)
 }
 
 func (c *conn) tickInterval() time.Duration {
@@ -89,8 +97,8 @@ func (c *conn) tickInterval() time.Duration {
 
 func (d *domain) tick() {
 	k := &d.clock
-	passed := k.interval
-	k.interval = 0
+	passed := k.interval + k.carried
+	k.interval, k.carried = 0, 0
 	for c := range k.watched {
 		if !c.isNeeded() {
 			c.life.watched = false
@@ -103,7 +111,7 @@ func (d *domain) tick() {
 		}
 	}
 	if k.interval != 0 {
-		d.after(&k.ticker, k.interval, (*domain).tick)
+		d.setTicker(k.interval)
 	}
 }
 
