@@ -108,8 +108,9 @@ const (
 	// (FI_FENCE).
 	Fence = Flags(driver.Fence)
 	// MultiRecv lets a posted buffer take one message after another, each with its own entry
-	// (FI_MULTI_RECV). It is released when less than Op.MinFree is left, or the next message does not fit.
-	// The last entry has cq.Released, and lacks cq.Recv if it holds no message.
+	// (FI_MULTI_RECV). It is released when less than Op.MinFree is left, the next message does not fit, or
+	// it has taken as many messages as it has bytes. The last entry has cq.Released, and lacks cq.Recv if it
+	// holds no message.
 	MultiRecv = Flags(driver.MultiRecv)
 	// Peek completes a receive at once with the length, tag, data and source of the message that it would
 	// match, and leaves the message (FI_PEEK). If there is none it completes with [ErrNoMessage].

@@ -10,6 +10,7 @@ type multi struct {
 	buffer  *receive // its buf is the room that is left
 	minFree int
 	used    bool
+	slots   int // messages that it may still take, or empty ones could fill the CQ without end
 	parts   int // that have not completed
 	retired bool
 	err     error // why it was retired early
@@ -22,12 +23,15 @@ func (m *multi) cut(env *envelope) *receive {
 		m.retire(nil)
 		return nil
 	}
+	if !m.used {
+		m.slots = len(b.buf)
+	}
 	n := min(env.size, len(b.buf))
 	part := b.box.owner.domain.receives.get()
 	*part = receive{box: b.box, kind: b.kind, flags: b.flags, token: b.token, multi: m, buf: b.buf[:n:n], room: n, got: *env}
 	b.buf, m.used = b.buf[n:], true
 	m.parts++
-	if len(b.buf) < m.minFree {
+	if m.slots--; m.slots == 0 || len(b.buf) < m.minFree {
 		m.retire(nil)
 	}
 	return part
