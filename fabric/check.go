@@ -143,7 +143,11 @@ func (e *Endpoint) translateRare(op *Op) error {
 	return nil
 }
 
-func isComparable(token any) bool { return token == nil || reflect.ValueOf(token).Comparable() }
+// isComparable reports whether a token can be found again, which a NaN cannot.
+func isComparable(token any) bool {
+	v := reflect.ValueOf(token)
+	return token == nil || v.Comparable() && v.Equal(v)
+}
 
 func (e *Endpoint) translateRecv(op *Op) error {
 	to := &e.op
@@ -155,7 +159,7 @@ func (e *Endpoint) translateRecv(op *Op) error {
 		return e.lacks(CapDirectedRecv)
 	case op.MaxAlloc == 0:
 		return nil
-	case op.MaxAlloc < 0 || to.Len != 0:
+	case op.MaxAlloc < 0 || len(op.Buf)+len(op.Vec) != 0:
 		return fault.Invalid("Op.MaxAlloc must be positive, and stands in place of a buffer")
 	case e.info.Caps&CapAllocRecv == 0:
 		return e.lacks(CapAllocRecv)

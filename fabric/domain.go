@@ -62,7 +62,7 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 }
 
 // Fabric returns the domain's parent.
-func (d *Domain) Fabric() *Fabric { return d.fabric }
+func (d *Domain) Fabric() *Fabric { return orZero(d).fabric }
 
 // OpenAV opens an address vector (fi_av_open).
 func (d *Domain) OpenAV(a av.Attr) (*av.Vector, error) {

@@ -107,22 +107,22 @@ func (e *Endpoint) PeerAddr() av.Addr {
 }
 
 // Info describes the endpoint's provider, capabilities and limits.
-func (e *Endpoint) Info() Info { return e.info }
+func (e *Endpoint) Info() Info { return orZero(e).info }
 
 // Domain returns the endpoint's parent.
-func (e *Endpoint) Domain() *Domain { return e.domain }
+func (e *Endpoint) Domain() *Domain { return orZero(e).domain }
 
 // AV returns the vector in which the endpoint's peers are inserted.
-func (e *Endpoint) AV() *av.Vector { return (*av.Vector)(e.table) }
+func (e *Endpoint) AV() *av.Vector { return (*av.Vector)(orZero(e).table) }
 
 // TxCQ returns the queue where posted sends and remote accesses complete.
-func (e *Endpoint) TxCQ() *cq.Queue { return (*cq.Queue)(e.txCQ) }
+func (e *Endpoint) TxCQ() *cq.Queue { return (*cq.Queue)(orZero(e).txCQ) }
 
 // RxCQ returns the queue where posted receives complete, and where peers' writes with data show.
-func (e *Endpoint) RxCQ() *cq.Queue { return (*cq.Queue)(e.rxCQ) }
+func (e *Endpoint) RxCQ() *cq.Queue { return (*cq.Queue)(orZero(e).rxCQ) }
 
 // EQ returns the queue that has the news of the endpoint's connections.
-func (e *Endpoint) EQ() *eq.Queue { return (*eq.Queue)(e.events) }
+func (e *Endpoint) EQ() *eq.Queue { return (*eq.Queue)(orZero(e).events) }
 
 // Shutdown delivers what was accepted, and then disconnects (fi_shutdown). Posted receives and later
 // transmits end with [ErrClosed]; messages that have arrived can still be received until Close.

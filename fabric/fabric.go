@@ -34,7 +34,7 @@ func OpenFabric(info Info) (*Fabric, error) {
 }
 
 // Info returns what the fabric was opened with.
-func (f *Fabric) Info() Info { return f.info }
+func (f *Fabric) Info() Info { return orZero(f).info }
 
 // OpenEQ opens an event queue (fi_eq_open).
 func (f *Fabric) OpenEQ(a eq.Attr) (*eq.Queue, error) {

@@ -115,7 +115,7 @@ func (l *Listener) Name() string {
 }
 
 // EQ returns the queue that gets the requests.
-func (l *Listener) EQ() *eq.Queue { return (*eq.Queue)(l.events.Queue) }
+func (l *Listener) EQ() *eq.Queue { return (*eq.Queue)(orZero(l).events.Queue) }
 
 // Next waits for this listener's next request, and leaves other events in the queue.
 func (l *Listener) Next(ctx context.Context) (*eq.Request, error) {
