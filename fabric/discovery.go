@@ -89,7 +89,7 @@ func ask(ctx context.Context, c candidate, choice choice, h Hints) ([]Info, erro
 			return nil, fmt.Errorf("%q is a name of another provider", name)
 		}
 	}
-	found, err := r.Provider.Discover(ctx, driver.Hints{
+	found, err := askProvider(ctx, r.Provider, driver.Hints{
 		Variant: c.variant, Type: driver.EndpointType(h.Type), Caps: driver.Caps(h.Caps),
 		Domain: strings.TrimSpace(h.Domain), Source: strings.TrimSpace(h.Source), Dest: strings.TrimSpace(h.Dest),
 	})

@@ -24,11 +24,15 @@ type Fabric struct {
 	closing  sync.Once
 }
 
-// OpenFabric opens one of [GetInfo]'s results (fi_fabric).
+// OpenFabric opens one of [GetInfo]'s results (fi_fabric). Its capabilities and limits may have been lowered,
+// but not raised.
 func OpenFabric(info Info) (*Fabric, error) {
 	p, err := info.provider()
 	if err != nil {
 		return nil, err
+	}
+	if err := info.checkOffered(p); err != nil {
+		return nil, fault.Wrap(info.Provider, "open fabric", "", err)
 	}
 	return &Fabric{info: info, provider: p}, nil
 }
