@@ -71,7 +71,7 @@ func oneOf[T any](t *rapid.T, label string, values ...T) T {
 }
 
 func flip(t *rapid.T, label string) bool   { return rapid.Bool().Draw(t, label) }
-func seldom(t *rapid.T, label string) bool { return flip(t, label) && flip(t, label) }
+func seldom(t *rapid.T, label string) bool { return flip(t, label) && flip(t, label+" again") }
 
 var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 	s := scenario{

@@ -82,7 +82,8 @@ func (w *world) locked(f func()) {
 
 // Write puts the engine's log in the trace.
 func (w *world) Write(line []byte) (int, error) {
-	w.locked(func() { w.logf("  %s", bytes.TrimSpace(line[bytes.Index(line, []byte("msg=")):])) })
+	_, message, _ := bytes.Cut(line, []byte("msg="))
+	w.locked(func() { w.logf("  %s", bytes.TrimSpace(message)) })
 	return len(line), nil
 }
 
@@ -298,7 +299,7 @@ func (w *world) leave(n *node, limit time.Duration) {
 			n.verdict = verdict
 			w.logf("%s has shut down: %v", n.label, verdict)
 		})
-		time.Sleep(1) // the readers see the last entries first
+		time.Sleep(time.Nanosecond) // the readers see the last entries first
 		if n.Lazy {
 			w.reap(n)
 		}
@@ -316,7 +317,7 @@ func (w *world) leave(n *node, limit time.Duration) {
 // drain receives every message that n holds or is offered, and returns their number.
 func (w *world) drain(n *node) (count int) {
 	for _, op := range w.unredeemedClaims(n) {
-		w.do(w.redeem(op, step{Size: largest, Time: w.PeerTimeout}))
+		_ = w.do(w.redeem(op, step{Size: largest, Time: w.PeerTimeout}))
 		count++
 	}
 	for _, tag := range []int{0, anyTag} {

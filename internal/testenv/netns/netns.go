@@ -32,11 +32,11 @@ func NewHost(t testing.TB) *Host {
 		testenv.Missing(t, "network namespaces need root on Linux")
 	}
 	h := &Host{t: t, name: fmt.Sprintf("gofabric-%d-%d", os.Getpid(), serial.Add(1))}
-	if err := run("", "ip", "netns", "add", h.name); err != nil {
+	if err := runIP("", "netns", "add", h.name); err != nil {
 		testenv.Missing(t, "network namespaces need iproute2 and CAP_SYS_ADMIN: %v", err)
 	}
 	t.Cleanup(func() {
-		if err := run("", "ip", "netns", "delete", h.name); err != nil {
+		if err := runIP("", "netns", "delete", h.name); err != nil {
 			t.Error(err)
 		}
 	})
@@ -47,7 +47,7 @@ func NewHost(t testing.TB) *Host {
 // IP runs ip(8) on the host, for instance h.IP("route", "add", "default", "via", "10.1.0.1").
 func (h *Host) IP(args ...string) {
 	h.t.Helper()
-	if err := run("", "ip", append([]string{"-n", h.name}, args...)...); err != nil {
+	if err := runIP("", append([]string{"-n", h.name}, args...)...); err != nil {
 		h.t.Fatal(err)
 	}
 }
@@ -64,7 +64,7 @@ func (h *Host) Filter(script string) {
 	if _, err := exec.LookPath("nft"); err != nil {
 		testenv.Missing(h.t, "packet filters need nftables: %v", err)
 	}
-	if err := run("flush ruleset\n"+script+"\n", "ip", "netns", "exec", h.name, "nft", "-f", "-"); err != nil {
+	if err := runIP("flush ruleset\n"+script+"\n", "netns", "exec", h.name, "nft", "-f", "-"); err != nil {
 		h.t.Fatal(err)
 	}
 }
@@ -72,7 +72,7 @@ func (h *Host) Filter(script string) {
 // Forward makes the host a router.
 func (h *Host) Forward() {
 	h.t.Helper()
-	if err := run("", "ip", "netns", "exec", h.name, "sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
+	if err := runIP("", "netns", "exec", h.name, "sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
 		h.t.Fatal(err)
 	}
 }
@@ -120,8 +120,8 @@ func (h *Host) awaitRunning(card string) {
 	h.t.Fatalf("%s never came up", card)
 }
 
-func run(input, program string, args ...string) error {
-	cmd := exec.Command(program, args...)
+func runIP(input string, args ...string) error {
+	cmd := exec.Command("ip", args...)
 	cmd.Stdin = strings.NewReader(input)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", cmd, err, out)
