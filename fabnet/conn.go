@@ -56,7 +56,7 @@ func (c *conn) CloseWrite() error {
 	}
 	c.out.deadline.end(syscall.EPIPE)
 	if err := c.out.finish(); err != nil && !errors.Is(err, io.EOF) {
-		return c.opError("close", err)
+		return c.opError("close", brokenPipe(err))
 	}
 	return nil
 }

@@ -170,5 +170,6 @@ func TestDeadPeerResets(t *testing.T) {
 		wantOpError(t, err, "read", syscall.ECONNRESET)
 		_, err = c.Write([]byte("anyone?"))
 		wantOpError(t, err, "write", syscall.EPIPE)
+		wantOpError(t, closeWrite(c), "close", syscall.EPIPE)
 	})
 }

@@ -3,6 +3,7 @@ package fabnet
 import (
 	"context"
 	"errors"
+	"io"
 	"syscall"
 )
 
@@ -12,8 +13,11 @@ const network = "fabnet"
 // socketError is a provider's error, and what a socket would have said in its place.
 type socketError struct{ like, cause error }
 
-func (e *socketError) Error() string   { return e.like.Error() + ": " + e.cause.Error() }
-func (e *socketError) Unwrap() []error { return []error{e.like, e.cause} }
+func (e *socketError) Error() string { return e.like.Error() + ": " + e.cause.Error() }
+func (e *socketError) Unwrap() error { return e.like }
+
+// Is hides the io.EOF with which a provider tells of a peer that has closed, since programs take it for success.
+func (e *socketError) Is(target error) bool { return target != io.EOF && errors.Is(e.cause, target) }
 
 // Timeout is what net.OpError asks for.
 func (e *socketError) Timeout() bool { return errors.Is(e.like, context.DeadlineExceeded) }

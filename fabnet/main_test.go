@@ -101,6 +101,9 @@ func wantOpError(t *testing.T, err error, op string, cause error) {
 	if !ok || opErr.Op != op || !errors.Is(err, cause) {
 		t.Fatalf("got %v, want a *net.OpError of %s that matches %q", err, op, cause)
 	}
+	if errors.Is(err, io.EOF) {
+		t.Fatalf("%v matches io.EOF, which programs take for success", err)
+	}
 	if want := errors.Is(cause, os.ErrDeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded); opErr.Timeout() != want {
 		t.Fatalf("Timeout is %v for %v", !want, err)
 	}
