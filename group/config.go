@@ -21,9 +21,10 @@ const (
 // these that is in the environment.
 //
 //	GOFABRIC_RANK         and GOFABRIC_SIZE
-//	PMI_FD                MPICH's mpiexec, or srun --mpi=pmi2; needs no root
+//	TORCHELASTIC_RUN_ID   with RANK and WORLD_SIZE: torchrun, even under another launcher
+//	PMI_RANK              MPICH's mpiexec, or srun --mpi=pmi2; needs no root
 //	OMPI_COMM_WORLD_RANK  Open MPI's mpirun
-//	RANK                  and WORLD_SIZE: torchrun
+//	RANK                  and WORLD_SIZE, from other launchers for PyTorch
 //	SLURM_PROCID          srun
 //	JOB_COMPLETION_INDEX  and GOFABRIC_SIZE: a Kubernetes indexed Job
 type Config struct {
@@ -44,15 +45,18 @@ type Config struct {
 type launcher struct {
 	rank, size string
 	job        []string
+	only       string // if not empty, it must be set too
 }
 
 const pmiRank = "PMI_RANK"
 
 var launchers = []launcher{
 	{rank: "GOFABRIC_RANK", size: "GOFABRIC_SIZE"},
+	// Other launchers start one torchrun on each host, and its workers inherit the rank of that.
+	{rank: "RANK", size: "WORLD_SIZE", job: []string{"TORCHELASTIC_RUN_ID"}, only: "TORCHELASTIC_RUN_ID"},
 	{rank: pmiRank, size: "PMI_SIZE"},
 	{rank: "OMPI_COMM_WORLD_RANK", size: "OMPI_COMM_WORLD_SIZE", job: []string{"PMIX_NAMESPACE"}},
-	{rank: "RANK", size: "WORLD_SIZE", job: []string{"TORCHELASTIC_RUN_ID"}},
+	{rank: "RANK", size: "WORLD_SIZE"}, // often set for a whole container, in which mpirun then runs
 	// A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process.
 	{rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS", job: []string{"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 	{rank: "JOB_COMPLETION_INDEX", size: "GOFABRIC_SIZE"},
@@ -105,7 +109,7 @@ func (c Config) resolve(env environment) (p placement, err error) {
 
 func (p *placement) askLauncher(env environment) (err error) {
 	for _, l := range launchers {
-		if env.text(l.rank) == "" {
+		if env.text(l.rank) == "" || l.only != "" && env.text(l.only) == "" {
 			continue
 		}
 		if p.Rank, err = env.number(l.rank, l.rank); err != nil {

@@ -18,6 +18,7 @@ func environmentOf(text string) environment {
 
 func TestLaunchers(t *testing.T) {
 	const srun = " SLURM_PROCID=5 SLURM_STEP_NUM_TASKS=6 SLURM_NTASKS=60 SLURM_JOB_ID=77 SLURM_STEP_ID=1 "
+	const torchrun = " RANK=3 WORLD_SIZE=8 MASTER_ADDR=a MASTER_PORT=1 TORCHELASTIC_RUN_ID=r "
 	for _, test := range []struct {
 		env   string
 		given Config
@@ -28,6 +29,10 @@ func TestLaunchers(t *testing.T) {
 		{env: "GOFABRIC_ROOT=a:1" + srun, want: placement{Config: Config{"a:1", "77.1", 5, 6, 0}}},
 		{env: "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3 PMIX_NAMESPACE=n GOFABRIC_ROOT=a:1" + srun, want: placement{Config: Config{"a:1", "n", 1, 3, 0}}},
 		{env: "RANK=2 WORLD_SIZE=4 MASTER_ADDR=::1 MASTER_PORT=29500 TORCHELASTIC_RUN_ID=r" + srun, want: placement{Config: Config{"[::1]:29501", "r", 2, 4, 0}}},
+		{env: "PMI_RANK=0 PMI_SIZE=2 PMI_FD=9" + torchrun + srun, want: placement{Config: Config{"a:2", "r", 3, 8, 0}}},
+		{env: "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2" + torchrun, want: placement{Config: Config{"a:2", "r", 3, 8, 0}}},
+		{env: "PMI_RANK=5 PMI_SIZE=6 PMI_FD=9 RANK=0 WORLD_SIZE=2", want: placement{Config{"", "", 5, 6, 0}, true, 9}},
+		{env: "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=1", want: placement{Config: Config{"a:2", "", 1, 2, 0}}},
 		{env: "JOB_COMPLETION_INDEX=3 GOFABRIC_SIZE=4 GOFABRIC_ROOT=job-0.svc:7000", want: placement{Config: Config{"job-0.svc:7000", "", 3, 4, 0}}},
 		{env: "PMI_RANK=5 PMI_SIZE=6 PMI_FD=9 GOFABRIC_ROOT=a:1", given: Config{Root: "b:2", Size: 2}, want: placement{Config: Config{"b:2", "", 0, 2, 0}}},
 		{given: Config{Size: 1}, want: placement{Config: Config{Size: 1}}},
