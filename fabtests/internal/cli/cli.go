@@ -33,7 +33,10 @@ func NewFlags(program, synopsis string) Flags {
 
 // Parse reads args, and writes the usage to out if they ask for it.
 func (f Flags) Parse(args []string, out io.Writer) error {
-	err := f.FlagSet.Parse(args)
+	err := f.checkDashes(args)
+	if err == nil {
+		err = f.FlagSet.Parse(args)
+	}
 	switch {
 	case errors.Is(err, ErrHelp):
 		_, _ = fmt.Fprintf(out, "%s\n\n%s", f.synopsis, strings.ReplaceAll(f.FlagUsages(), boolValues, strings.Repeat(" ", len(boolValues))))
@@ -41,6 +44,17 @@ func (f Flags) Parse(args []string, out io.Writer) error {
 		err = Fail(StatusUsage, "%w\nhint: %s -h lists the flags", err, f.Name())
 	}
 	return err
+}
+
+// checkDashes refuses a long flag with one dash, as Go's programs take it. Here -plot would mean -p lot.
+func (f Flags) checkDashes(args []string) error {
+	for _, arg := range args {
+		word, _, _ := strings.Cut(arg, "=")
+		if name, dashed := strings.CutPrefix(word, "-"); dashed && f.Lookup(name) != nil {
+			return fmt.Errorf("%s needs two dashes; write --%s", word, name)
+		}
+	}
+	return nil
 }
 
 // value is a flag that a function reads.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -24,6 +25,21 @@ func (o *options) sourceName(port int) string {
 		return ""
 	}
 	return withPort(host, port)
+}
+
+// chooseEndpoint falls back on datagrams for a provider that has nothing else, such as udp.
+func (r *run) chooseEndpoint() {
+	if !r.anyEndpoint {
+		return
+	}
+	lacks := func(t fabric.EndpointType) error {
+		_, err := fabric.GetInfo(r.ctx, fabric.Hints{Provider: r.provider, Type: t})
+		return err
+	}
+	// A bad setting of tcp's is to be reported, not avoided by way of udp.
+	if err := lacks(r.endpoint); err != nil && !errors.Is(err, fabric.ErrInvalid) && lacks(fabric.DGRAM) == nil {
+		r.endpoint = fabric.DGRAM
+	}
 }
 
 // discover returns the best way to run the program. Unless the user chose an interface, it prefers the one

@@ -170,6 +170,7 @@ func (c *commandLine) apply() error {
 	if c.choosesEndpoint() {
 		c.endpoint = endpointTypes[c.endpointWord]
 	}
+	c.anyEndpoint = c.pattern == utility && !c.Changed("endpoint")
 	c.counters = c.counters || c.completions == "counter"
 	c.ipv6 = c.ipv6 || c.addressFormat == "fi_sockaddr_in6"
 	c.host = strings.TrimSpace(c.Arg(0))

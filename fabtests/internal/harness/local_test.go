@@ -70,7 +70,7 @@ func TestCommands(t *testing.T) {
 }
 
 func TestLocalDatagrams(t *testing.T) {
-	each(t, []string{"fi_pingpong -c -e dgram", "fi_dgram_pingpong -v", "fi_dgram_pingpong -v -E", "fi_dgram_pingpong -r"},
+	each(t, []string{"fi_pingpong -c -e dgram", "fi_pingpong -p udp", "fi_dgram_pingpong -v", "fi_dgram_pingpong -v -E", "fi_dgram_pingpong -r"},
 		func(t *testing.T, line string) {
 			ours(t, blocking(line+" --local -I 10 -S l:0,1,1k")).start().exits(0).prints("0 1 1k")
 		})
@@ -137,6 +137,7 @@ func TestLocalFailures(t *testing.T) {
 		says   string
 	}{
 		{"fi_pingpong -p tpc", 61, "the nearest of"},
+		{"fi_pingpong -p udp -e rdm", 61, "only DGRAM"},
 		{"fi_rma_bw -e dgram", 61, "no provider matches"},
 		{"fi_rdm_bw -f nowhere", 61, `no fabric is named "nowhere"`},
 		{"fi_dgram_pingpong -S 1m", 61, "udp sends at most"},
@@ -151,4 +152,8 @@ func TestLocalFailures(t *testing.T) {
 			ours(t, blocking(c.line+" --local")).start().exits(c.status).says(c.says)
 		})
 	}
+}
+
+func TestBadSettingDoesNotLeadToDatagrams(t *testing.T) {
+	ours(t, blocking("fi_pingpong --local"), "FI_TCP_IFACE=nonesuch").start().exits(61).says("FI_TCP_IFACE")
 }

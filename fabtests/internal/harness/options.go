@@ -2,7 +2,9 @@ package harness
 
 import (
 	"net"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,6 +46,7 @@ type options struct {
 	host, source      string
 	ownPort, peerPort int
 	ipv6              bool
+	anyEndpoint       bool // fi_pingpong was given no -e
 
 	// The side socket is a plain TCP connection, for names, syncs or both.
 	sideHost            string
@@ -125,6 +128,8 @@ func (o *options) conflict() string {
 	switch {
 	case o.local && o.host != "":
 		return "--local runs both ends on this host, so it takes no host; -s chooses the address"
+	case !slices.Contains([]string{"", ".svg"}, strings.ToLower(filepath.Ext(o.plot))):
+		return "--plot draws only SVG; give the file a name that ends in .svg"
 	case o.register && o.heap:
 		return "--register and --heap exclude each other"
 	case o.pattern != rmaPingPong:

@@ -112,6 +112,7 @@ func (o *options) execute() error {
 	if err := r.checkPlot(); err != nil {
 		return err
 	}
+	r.chooseEndpoint()
 	measure := r.measure
 	if o.local {
 		measure = r.measureLocally

@@ -113,11 +113,13 @@ func (c *client) useServerAt(host string) {
 
 func (c *client) openSession(ctx context.Context) (line, error) {
 	giveUp := time.Now().Add(serverWait)
+	notice := time.AfterFunc(time.Second, func() { say("waiting for the server at %s", c.host) })
 	conn, err := c.dial(ctx)
 	for err != nil && ctx.Err() == nil && time.Now().Before(giveUp) && !errors.As(err, new(*net.DNSError)) {
 		time.Sleep(serverWait / 100)
 		conn, err = c.dial(ctx)
 	}
+	notice.Stop()
 	if err != nil {
 		return line{}, cli.Fail(cli.StatusRefused, "%w; start %s --server there", err, command)
 	}
