@@ -64,13 +64,16 @@ func (i Info) excess() (known bool, err error) {
 	offers.Lock()
 	most, known := offers.most[offerKey{i.Provider, i.Type}]
 	offers.Unlock()
+	if !known {
+		return false, nil
+	}
 	if extra := i.Caps &^ most.Caps; extra != 0 {
-		return known, fault.Invalid("Info.Caps has %v, which this provider lacks; ask for it in Hints.Caps", extra)
+		return true, fault.Invalid("Info.Caps has %v, which this provider lacks; ask for it in Hints.Caps", extra)
 	}
 	for n, limit := range i.limits() {
 		if offered := *most.limits()[n]; *limit > offered {
-			return known, fault.Invalid("Info.%s is %d, and this provider has no more than %d", limitNames[n], *limit, offered)
+			return true, fault.Invalid("Info.%s is %d, and this provider has no more than %d", limitNames[n], *limit, offered)
 		}
 	}
-	return known, nil
+	return true, nil
 }
