@@ -1,9 +1,11 @@
 package guide_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +19,9 @@ const top = "../.."
 
 var (
 	goBlock = regexp.MustCompile("(?s)(?:<!-- from (\\S+) -->\n)?```go\n(.*?)```")
-	link    = regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`)
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	dropped = regexp.MustCompile(`[^\w -]`) // from a heading, in its anchor
 	indent  = regexp.MustCompile(`(?m)^[ \t]+`)
 )
 
@@ -34,8 +38,7 @@ func read(t *testing.T, path string) string {
 func TestGuideShowsRealCode(t *testing.T) {
 	blocks := 0
 	for _, page := range []string{"docs/guide.md", "docs/fabnet.md", "docs/group.md"} {
-		text := read(t, page)
-		for _, match := range goBlock.FindAllStringSubmatch(text, -1) {
+		for _, match := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
 			blocks++
 			if source, code := match[1], match[2]; source == "" {
 				t.Errorf("%s has a block without a <!-- from FILE --> line:\n%s", page, code)
@@ -43,14 +46,46 @@ func TestGuideShowsRealCode(t *testing.T) {
 				t.Errorf("%s shows code that is not in %s:\n%s", page, source, code)
 			}
 		}
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(top, "docs", match[1])); err != nil {
-				t.Errorf("%s has a dead link: %v", page, err)
-			}
-		}
 	}
 	if blocks == 0 {
 		t.Error("no block of code was found")
+	}
+}
+
+func TestLinks(t *testing.T) {
+	pages, err := fs.Glob(os.DirFS(top), "docs/*.md")
+	if err != nil || len(pages) == 0 {
+		t.Fatalf("no page was found: %v", err)
+	}
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(filepath.Join(top, target)); err != nil {
+				t.Errorf("%s has a dead link: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(read(t, target)), anchor) {
+				t.Errorf("%s links to #%s, which is no heading of %s", page, anchor, target)
+			}
+		}
+	}
+}
+
+func anchors(text string) (all []string) {
+	for _, match := range heading.FindAllStringSubmatch(text, -1) {
+		all = append(all, strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestReadmesProgram(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "main.go")
+	if err := os.WriteFile(program, []byte(goBlock.FindStringSubmatch(read(t, "README.md"))[2]), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out := jobs.Start(t, nil, "go", "run", program).Output(); out != "Hello\n" {
+		t.Errorf("it printed %q", out)
 	}
 }
 
