@@ -31,6 +31,7 @@ func mutual(config *tls.Config) (*tls.Config, error) {
 		return nil, fault.Invalid("the TLS configuration trusts nobody; set RootCAs to the authority that signs your peers' certificates")
 	}
 	config = config.Clone()
+	config.SessionTicketsDisabled = true // a resumed session would skip VerifyPeerCertificate
 	if forClient := config.GetConfigForClient; forClient != nil {
 		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			chosen, err := forClient(hello)

@@ -12,6 +12,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -131,6 +132,25 @@ func TestTLSLetsInOnlyWhomItTrusts(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A resumed session would skip VerifyPeerCertificate, and so let in a peer that is no longer trusted.
+func TestTLSVerifiesEveryConnection(t *testing.T) {
+	authority := certify(t, nil, "")
+	client, server := config(certify(t, &authority, "127.0.0.1"), authority), config(certify(t, &authority, "127.0.0.1"), authority)
+	client.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	var revoked atomic.Bool
+	server.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error {
+		if revoked.Load() {
+			return errors.New("revoked")
+		}
+		return nil
+	}
+	to, from := openIn(t, openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: server}), fabric.EndpointAttr{}),
+		openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: client})
+	ok(t, deliver(bounded(t), openIn(t, from, fabric.EndpointAttr{}), to.Name(), nil))
+	revoked.Store(true)
+	wantError(t, deliver(bounded(t), openIn(t, from, fabric.EndpointAttr{}), to.Name(), nil), fabric.ErrAccess, "certificate")
 }
 
 // tap relays one connection to a listener of the test's, and records what the dialler sends.
