@@ -1,10 +1,13 @@
 package tcp
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/bufpool"
 )
@@ -13,6 +16,8 @@ const (
 	// A relay reads into a small buffer of its own, and into a large one only while that keeps filling.
 	idleReadSize = 512
 	busyReadSize = 128 << 10
+	// busyLease is how long it may wait with the large one.
+	busyLease = 100 * time.Millisecond
 	// relayBacklog is how much output a relay takes while its last write is under way.
 	relayBacklog = fragmentSize + gatherLimit
 )
@@ -142,15 +147,20 @@ func (r *relay) readLoop() {
 			buf = large.Bytes
 		}
 		n, err := r.conn.Read(buf)
-		if isHangUp(err) {
+		expired := large != nil && errors.Is(err, os.ErrDeadlineExceeded)
+		if expired {
+			err = nil
+		} else if isHangUp(err) {
 			err = io.EOF
 		}
 		open = r.handOver(buf[:n], err)
-		if n < idleReadSize {
+		if large != nil && (expired || n < idleReadSize) {
 			large.Release()
 			large = nil
-		} else if large == nil {
+			_ = r.conn.SetReadDeadline(time.Time{})
+		} else if large == nil && n == idleReadSize {
 			large = bufpool.Get(busyReadSize)
+			_ = r.conn.SetReadDeadline(time.Now().Add(busyLease))
 		}
 	}
 }
