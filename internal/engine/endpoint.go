@@ -12,6 +12,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/pages"
 )
 
 // endpoint implements driver.Endpoint, for RDM, for MSG and for a shared receive queue.
@@ -47,6 +48,7 @@ type endpoint struct {
 }
 
 func (d *domain) newEndpoint(a driver.EndpointAttr) *endpoint {
+	a.PeerBytes = pages.Most(a.PeerBytes) // a peer may claim all of it for one message
 	e := &endpoint{EndpointAttr: a, domain: d, peers: make(map[*peer]struct{})}
 	if shared, ok := a.Shared.(*endpoint); ok {
 		e.inbox = shared.inbox

@@ -18,3 +18,11 @@ func Alloc(size int) ([]byte, error) {
 	skip := -int(reflect.ValueOf(b).Pointer()) & (page - 1)
 	return b[skip:][:size:size], nil
 }
+
+// Most returns size, or if the system would refuse that much, a part of it that it would give.
+func Most(size int) int {
+	for probe(size) != nil {
+		size /= 2
+	}
+	return size
+}

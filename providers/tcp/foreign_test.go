@@ -2,6 +2,7 @@ package tcp_test
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"testing"
@@ -102,6 +103,19 @@ func TestAbsurdLengthFromCAllocatesNothing(t *testing.T) {
 	var got [1]cq.Entry
 	must(e.RxCQ().Wait(bounded(t), got[:]))(t)
 	wantError(t, got[0].Err, fabric.ErrUnreachable, "127.0.0.1:1")
+}
+
+func TestAbsurdLengthWithinAnUnlimitedAllowance(t *testing.T) {
+	e := open(t, fabric.EndpointAttr{PeerBytes: math.MaxInt, MaxKeptBytes: math.MaxInt})
+	m := dialMock(t, e)
+	m.connectAsC(1, 7)
+	b := make([]byte, 2*wire.MaxHeaderLen)
+	n := m.frames.Encode(&link.Header{Kind: link.Message}, b)
+	m.write(b[:n+m.frames.Encode(&link.Header{Kind: link.Message, Size: 1 << 60}, b[n:])]) // so that one read has both
+	must(e.Recv(bounded(t), nil, av.Any))(t)
+	if kept := e.Stats().KeptBytes; kept != 0 {
+		t.Errorf("%d bytes are kept", kept)
+	}
 }
 
 func TestBadKeyFromCEndsTheConnection(t *testing.T) {
