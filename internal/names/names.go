@@ -117,6 +117,9 @@ func lookup(ctx context.Context, host string) (netip.Addr, error) {
 	if strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
 		return netip.Addr{}, fault.Invalid("%q is not a host name or an IP address", host)
 	}
+	if strings.Trim(host, "0123456789") == "" { // C's resolver would take it for an IPv4 address
+		return netip.Addr{}, fault.Invalid(`%q is not a host; a port alone is written ":%s"`, host, host)
+	}
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return netip.Addr{}, fault.Invalid("cannot resolve host %q: %w", host, err)

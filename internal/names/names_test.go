@@ -37,6 +37,7 @@ func TestPeerSaysWhatIsWrong(t *testing.T) {
 		"::1":                    "has no port",
 		"localhost:65536":        "0 to 65535",
 		"localhost:http":         "0 to 65535",
+		"4000":                   `":4000"`,
 		"1:2:3":                  "[::1]:4000",
 		"shm://cache":            `provider "shm"`,
 		"a b:1":                  "not a host name",
