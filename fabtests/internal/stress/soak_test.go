@@ -61,7 +61,8 @@ func (l *ledger) reap() {
 
 // settled reports whether the server holds nothing of any peer, and has had each acknowledged message.
 func (l *ledger) settled(acknowledged []int) bool {
-	for _, more := l.ep.EQ().Poll(); more; _, more = l.ep.EQ().Poll() {
+	for more := true; more; {
+		_, more = l.ep.EQ().Poll()
 	}
 	s := l.ep.Stats()
 	l.mu.Lock()
