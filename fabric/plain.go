@@ -39,17 +39,10 @@ func (e *Endpoint) postPlain(op *Op, call *driver.Call) bool {
 	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)
 	needsSlot := call == nil && op.Flags&NoCompletion == 0
 	if kind.Receives() {
-		if op.Flags&Inject != 0 || needsSlot && (e.rxCQ.Full() || e.rxCQ.Closed()) {
-			return false
-		}
-		to := &e.op
-		to.Kind, to.Flags, to.Peer, to.Buf, to.Len = kind, flags, peer, op.Buf, len(op.Buf)
-		to.Tag, to.Ignore, to.MaxAlloc, to.Token, to.Call = op.Tag, op.Ignore, 0, op.Token, call
-		err := e.inner.Post(to)
-		to.Buf, to.Token = nil, nil
-		return err == nil
+		return op.Flags&Inject == 0 && (!needsSlot || e.rxCQ.HasRoom()) &&
+			e.short.express.RecvNow(peer, op.Buf, op.Tag, op.Ignore, kind, flags, op.Token, call)
 	}
-	if len(op.Buf) > e.info.InjectSize || needsSlot && (e.txCQ.Full() || e.txCQ.Closed()) ||
+	if len(op.Buf) > e.info.InjectSize || needsSlot && !e.txCQ.HasRoom() ||
 		!e.short.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil) {
 		return false
 	}

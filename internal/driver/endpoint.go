@@ -63,14 +63,16 @@ type Endpoint interface {
 	Close() error
 }
 
-// Express is an Endpoint with a short way for the commonest transmit, whose arguments fit in registers.
+// Express is an Endpoint with short ways for the commonest operations, which need no Op.
 type Express interface {
 	// SendNow sends a message of up to InjectSize, with only ExpressFlags, if nothing is in its way. It has then
 	// finished with buf, and the caller completes the operation. Otherwise it does nothing, and the caller posts.
 	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
+	// RecvNow posts a receive into one buffer, with only ExpressFlags, unless it might end at once or be refused.
+	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
 }
 
-// ExpressFlags are those that SendNow takes.
+// ExpressFlags are those that Express takes.
 const ExpressFlags = Inject | NoCompletion | More
 
 // Stats is fabric.Stats, which documents each field.

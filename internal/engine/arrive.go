@@ -44,11 +44,12 @@ type arrival struct {
 
 // Deliver implements link.Sink.
 func (c *conn) Deliver(h *link.Header, payload []byte) bool {
+	if b, ok := h.Brief(); ok && c.DeliverBrief(b, payload) {
+		return true
+	}
 	switch {
 	case !c.admit(h):
 		return false
-	case h.Kind == link.Message && c.deliverNow(h, payload):
-		return c.broken == nil
 	case h.Kind >= link.Offer:
 		return c.onControl(h)
 	case !c.beginFrame(h):

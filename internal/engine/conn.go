@@ -15,6 +15,7 @@ type conn struct {
 	peer   *peer
 
 	link       link.Link
+	briefer    link.Briefer
 	direct     link.Direct // or nil
 	maxPayload int
 	foreign    bool
@@ -44,6 +45,9 @@ func (p *peer) start(l link.Link) (*conn, error) {
 	e, limits := p.ep, l.Limits()
 	c := &conn{domain: e.domain, ep: e, peer: p, link: l, maxPayload: limits.MaxPayload, foreign: limits.Foreign}
 	c.direct, _ = l.(link.Direct)
+	if c.briefer, _ = l.(link.Briefer); c.briefer == nil {
+		c.briefer = (*expander)(c)
+	}
 	if err := l.Start(c); err != nil {
 		l.Close()
 		return nil, fault.New(fault.ErrUnreachable, "%w", err)

@@ -48,25 +48,6 @@ func tagAndData(h *link.Header) (tag, data uint64) {
 	return tag, data
 }
 
-// deliverNow is the short way for a message in one frame whose receive is a plain buffer. It reports whether
-// it has dealt with the frame.
-func (c *conn) deliverNow(h *link.Header, payload []byte) bool {
-	if c.in.kind != 0 || h.Size != uint64(len(payload)) {
-		return false
-	}
-	tag, _ := tagAndData(h)
-	r := c.ep.inbox.posted[class(h.Flags&link.Tagged != 0)].Find(tag, c.peer.key)
-	if r == nil || len(r.buf) < len(payload) || len(r.vec)+r.maxAlloc > 0 || r.multi != nil {
-		return false
-	}
-	if c.foreign || c.charge(len(payload)) {
-		r.takeWhole(c.peer, h, payload)
-		c.ep.countArrival(len(payload))
-		c.numberArrival(h.Flags)
-	}
-	return true
-}
-
 func (e *endpoint) countArrival(size int) {
 	e.stats.MessagesReceived++
 	e.stats.BytesReceived += uint64(size)

@@ -8,7 +8,6 @@ import (
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/link"
 )
 
 func (e *endpoint) Post(op *driver.Op) error {
@@ -58,40 +57,6 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 func (c *conn) clearAhead() bool {
 	p := c.peer
 	return c.out.idle() && p.queue.Len()+p.waiting.Len() == 0 && p.pending < c.ep.TxDepth && c.takesWork()
-}
-
-// SendNow implements driver.Express. It needs no transmit.
-func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, blocking bool) bool {
-	p := e.only
-	if to != nil {
-		p = e.bound(to)
-	}
-	if p == nil || p.conn == nil {
-		return false
-	}
-	c := p.conn
-	if !c.clearAhead() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
-		return false
-	}
-	h := &c.out.header
-	h.Kind, h.Flags, h.NPieces, h.Ack, h.ID = link.Message, frameFlags(kind, 0), 0, uint32(c.in.received), 0
-	h.Len, h.Size, h.Tag, h.Data = len(buf), uint64(len(buf)), tag, 0
-	gather := c.gathers(flags, blocking)
-	if c.checkFull(c.link.Send(h, buf, gather)) == link.Full {
-		return false
-	}
-	c.acknowledge()
-	c.spendCredit(len(buf))
-	c.number(flags)
-	e.stats.MessagesSent++
-	e.stats.BytesSent += uint64(len(buf))
-	if !gather && !c.link.Flush() {
-		c.domain.loop.Stir()
-	} else if gather && !c.dirty {
-		c.markDirty()
-	}
-	c.watch()
-	return true
 }
 
 const (

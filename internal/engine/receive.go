@@ -15,6 +15,7 @@ import (
 type receive struct {
 	place  match.Recv[receive]
 	posted bool
+	plain  bool // it is one buffer, for one message
 	box    *inbox
 	from   *peer        // nil accepts any
 	record *addr.Record // the name that it was posted for
@@ -82,6 +83,7 @@ func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
 	if from != nil {
 		r.place.Source = from.key
 	}
+	r.plain = op.Vec == nil && op.MaxAlloc == 0 && op.Flags&driver.MultiRecv == 0
 	if op.Vec != nil {
 		r.vec = append(r.vec, op.Vec...)
 	}
@@ -283,22 +285,4 @@ func (r *receive) free() {
 	clear(r.vec)
 	*r = receive{vec: r.vec[:0]}
 	d.receives.put(r)
-}
-
-// takeWhole completes a posted receive, of one buffer that has room, with a whole message. It is finish without
-// the cases that cannot arise, and clears no more than newReceive would not set again.
-func (r *receive) takeWhole(from *peer, h *link.Header, payload []byte) {
-	e := from.ep
-	r.unpost()
-	buf := r.buf[:copy(r.buf, payload)]
-	if entry := e.Rx.Complete(r.call, r.flags, nil); entry != nil {
-		entry.Token, entry.Flags, entry.Source = r.token, r.kind.EntryFlags(), from.source()
-		entry.Buf, entry.Len = buf, len(buf)
-		entry.Tag, entry.Data = tagAndData(h)
-		if h.Flags&link.HasData != 0 {
-			entry.Flags |= cq.RemoteData
-		}
-	}
-	r.box, r.from, r.record, r.token, r.buf = nil, nil, nil, nil, nil
-	e.domain.receives.put(r)
 }

@@ -41,6 +41,16 @@ func (q *Queue[T]) Pop() T {
 
 // PopInto moves the oldest items to out and returns their number.
 func (q *Queue[T]) PopInto(out []T) int {
+	if q.count == 1 && len(out) > 0 { // spares the runtime's calls
+		var zero T
+		slot := &q.slots[q.head]
+		out[0], q.count, q.head = *slot, 0, 0
+		*slot = zero
+		if len(q.slots) > keepSlots {
+			q.slots = nil
+		}
+		return 1
+	}
 	moved := 0
 	for moved < len(out) && q.count > 0 {
 		run := q.slots[q.head:min(q.head+q.count, len(q.slots))]

@@ -60,6 +60,8 @@ type Sink interface {
 	// Deliver presents a whole frame, and keeps neither argument. False means stop presenting: the
 	// frame is put off until Resume, or the link is about to be closed.
 	Deliver(h *Header, payload []byte) bool
+	// DeliverBrief is a short way that a link may try first. If the sink has not taken the frame, Deliver follows.
+	DeliverBrief(b Brief, payload []byte) (taken bool)
 	// Place presents the header of a frame whose h.Len bytes, at least one, follow through Window
 	// and Placed. It returns what Deliver does.
 	Place(h *Header) bool

@@ -38,7 +38,15 @@ func (l *List[T]) First() *T { return l.first.get() }
 func (l *List[T]) Last() *T { return l.last.get() }
 
 // Push appends item, by its node n.
-func (l *List[T]) Push(n *Node[T], item *T) { l.InsertAfter(l.last, n, item) }
+func (l *List[T]) Push(n *Node[T], item *T) {
+	last := l.last
+	n.item, n.prev, n.next, l.last = item, last, nil, n
+	if l.count++; last == nil {
+		l.first = n
+	} else {
+		last.next = n
+	}
+}
 
 // InsertAfter puts item after prev, or first if prev is nil.
 func (l *List[T]) InsertAfter(prev, n *Node[T], item *T) {

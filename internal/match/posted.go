@@ -32,6 +32,11 @@ func (p *Posted[T]) Add(r *Recv[T]) {
 		p.addOld(r)
 		return
 	}
+	p.Append(r)
+}
+
+// Append is Add for the youngest.
+func (p *Posted[T]) Append(r *Recv[T]) {
 	p.all.Push(&r.node, r)
 	if p.unindexed == nil {
 		p.unindexed = r
@@ -66,6 +71,14 @@ func (p *Posted[T]) unindex(r *Recv[T]) {
 	if len(x.oldest) == 0 && len(p.indexes) > nearFront {
 		delete(p.indexes, x.shape)
 	}
+}
+
+// Oldest returns the oldest receive if it accepts a message, or else nil.
+func (p *Posted[T]) Oldest(tag, source uint64) *T {
+	if r := p.all.First(); r != nil && r.accepts(tag, source) {
+		return r.Item
+	}
+	return nil
 }
 
 // Find returns the oldest receive that accepts a message, or nil.

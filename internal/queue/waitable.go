@@ -43,6 +43,9 @@ func (q *Waitable[T]) Len() int { return q.items.Len() }
 // Full reports whether the unread items have reached the queue's size.
 func (q *Waitable[T]) Full() bool { return q.items.Len() >= q.size }
 
+// HasRoom reports whether the queue is neither full nor closed.
+func (q *Waitable[T]) HasRoom() bool { return !q.Full() && !q.Closed() }
+
 // Closed reports whether the queue or its domain is closed.
 func (q *Waitable[T]) Closed() bool { return q.closed || q.loop.Closed() }
 
@@ -68,13 +71,17 @@ func (q *Waitable[T]) Poll(out []T) (int, error) {
 	} else {
 		q.loop.Skip()
 	}
-	n := q.items.PopInto(out)
-	ended := n == 0 && q.items.Len() == 0 && q.Closed()
+	if q.items.Len() > 0 {
+		n := q.items.PopInto(out)
+		q.loop.Unlock()
+		return n, nil
+	}
+	ended := q.Closed()
 	q.loop.Unlock()
 	if ended {
 		return 0, fault.Closed("queue")
 	}
-	return n, nil
+	return 0, nil
 }
 
 // Wait moves at least one item to out.

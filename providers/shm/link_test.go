@@ -39,11 +39,13 @@ func (e *end) Place(h *link.Header) bool {
 	return true
 }
 
-func (e *end) Window() []byte   { return e.got[e.filled:min(e.filled+e.windowLen, len(e.got))] }
-func (e *end) Placed(n int)     { e.filled += n }
-func (e *end) Sent()            { e.sent++ }
-func (e *end) Writable()        {}
-func (e *end) Down(cause error) { e.down = cause }
+func (e *end) Window() []byte { return e.got[e.filled:min(e.filled+e.windowLen, len(e.got))] }
+func (e *end) Placed(n int)   { e.filled += n }
+
+func (*end) DeliverBrief(link.Brief, []byte) bool { return false }
+func (e *end) Sent()                              { e.sent++ }
+func (e *end) Writable()                          {}
+func (e *end) Down(cause error)                   { e.down = cause }
 
 func (e *end) locked(do func()) {
 	e.transport.loop.Lock()

@@ -72,26 +72,39 @@ func (c *conn) releaseRecords() {
 
 var errRecord = link.Violation("a record in the shared ring is malformed")
 
-func (c *conn) deliver(body []byte) error {
-	h := &c.header
-	for {
-		n, err := h.Decode(body)
-		if err != nil {
-			return err
+func (c *conn) deliver(frames []byte) (err error) {
+	for len(frames) >= link.MinHeaderLen {
+		brief, size, ok := link.DecodeBrief((*[link.MinHeaderLen]byte)(frames))
+		length := link.MinHeaderLen + padded(int(size))
+		if rest := frames[link.MinHeaderLen:]; !ok || size > uint64(len(rest)) || !c.sink.DeliverBrief(brief, rest[:size]) {
+			if length, err = c.deliverFirst(frames); err != nil {
+				return err
+			}
 		}
-		if n == 0 || h.Len > len(body)-n {
-			return errRecord
-		}
-		next := n + padded(h.Len)
-		if !c.sink.Deliver(h, body[n:n+h.Len]) {
-			c.ended = true
+		if length >= len(frames) {
 			return nil
 		}
-		if next >= len(body) {
-			return nil
-		}
-		body = body[next:]
+		frames = frames[length:]
 	}
+	return errRecord
+}
+
+// deliverFirst presents a frame of any kind, and returns how much of frames is dealt with.
+func (c *conn) deliverFirst(frames []byte) (length int, err error) {
+	h := &c.header
+	n, err := h.Decode(frames)
+	if err != nil {
+		return 0, err
+	}
+	if n == 0 || h.Len > len(frames)-n {
+		return 0, errRecord
+	}
+	length = n + padded(h.Len)
+	if !c.sink.Deliver(h, frames[n:n+h.Len]) {
+		c.ended = true
+		return len(frames), nil
+	}
+	return length, nil
 }
 
 func (c *conn) takeRecord(kind ring.Kind, body []byte) error {

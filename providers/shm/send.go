@@ -43,7 +43,14 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 		return c.full()
 	}
 	if len(payload) <= gatherPayload && (more || len(c.gathered) > 0) {
-		return c.gather(h, payload, more)
+		frame := c.gather(h.EncodedLen() + padded(len(payload)))
+		if frame == nil {
+			return c.full()
+		}
+		if copy(frame[h.Encode(frame):], payload); !more {
+			c.Flush()
+		}
+		return link.Done
 	}
 	if len(c.gathered) > 0 {
 		c.Flush()
@@ -55,6 +62,30 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 		return c.full()
 	}
 	c.tx.Expect(link.MinHeaderLen + len(payload))
+	return link.Done
+}
+
+func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
+	var frame []byte
+	n, gathers := link.MinHeaderLen+len(payload), more && len(payload) <= gatherPayload
+	switch {
+	case c.rest != nil:
+	case gathers:
+		frame = c.gather(padded(n))
+	default:
+		if len(c.gathered) > 0 {
+			c.Flush()
+		}
+		frame = c.tx.Reserve(n)
+	}
+	if len(frame) < link.MinHeaderLen {
+		return c.full()
+	}
+	copy(frame[link.MinHeaderLen:], payload)
+	if b.Encode((*[link.MinHeaderLen]byte)(frame), len(payload)); !gathers {
+		c.commit(recordFrames, n)
+		c.tx.Expect(n)
+	}
 	return link.Done
 }
 
@@ -83,28 +114,19 @@ func (c *conn) commit(kind ring.Kind, n int) {
 	}
 }
 
-func (c *conn) gather(h *link.Header, payload []byte, more bool) link.Result {
-	headerLen := h.EncodedLen()
-	n := headerLen + padded(len(payload))
-	if len(c.gathered)+n > gatherLen {
-		c.Flush()
-	}
+// gather returns the next n bytes of the record that is being packed, or nil if the ring has no room for it.
+func (c *conn) gather(n int) []byte {
 	at := len(c.gathered)
-	if at == 0 {
-		if !c.tx.Fits(gatherLen) {
-			return c.full()
+	if at == 0 || at+n > gatherLen {
+		if c.Flush(); !c.tx.Fits(gatherLen) {
+			return nil
 		}
-		if c.gathered == nil {
+		if at = 0; c.gathered == nil {
 			c.gathered = make([]byte, 0, gatherLen)
 		}
 	}
 	c.gathered = c.gathered[:at+n]
-	h.Encode(c.gathered[at:])
-	copy(c.gathered[at+headerLen:], payload)
-	if !more {
-		c.Flush()
-	}
-	return link.Done
+	return c.gathered[at:]
 }
 
 func (c *conn) Flush() bool {

@@ -1,60 +1,46 @@
 package ring
 
-import (
-	"sync/atomic"
-
-	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
-)
+import "github.com/go-ofi/gofabric/providers/shm/internal/shared"
 
 // Reader is the consuming end of a ring.
 type Reader struct {
-	mark, second *atomic.Uint64 // the next record's first and second cache lines
-	want         uint32
-	position     uint64
-	released     uint64
-	mem          Memory
+	words    *words
+	position uint64
+	released uint64
+	mem      Memory
 }
 
 // NewReader returns the reader of an unused ring.
-func NewReader(mem Memory) Reader {
-	r := Reader{mem: mem}
-	r.seek(0)
-	return r
-}
-
-func (r *Reader) seek(position uint64) {
-	at := int(position % Size &^ (Align - 1))
-	r.position, r.want = position, stamp(position)
-	r.mark, r.second = shared.Word(r.mem.Data[:], at), shared.Word(r.mem.Data[:], at+Align/2)
-}
+func NewReader(mem Memory) Reader { return Reader{words: mem.words(), mem: mem} }
 
 // Ready reports whether a record has come.
 func (r *Reader) Ready() bool {
 	if !shared.Race {
-		r.second.Load() // so that both lines travel at once
+		r.words[wordAt(r.position+Align/2)].Load() // so that both lines travel at once
 	}
-	return uint32(r.mark.Load()) == r.want
+	return uint32(r.words[wordAt(r.position)].Load()) == stamp(r.position)
 }
 
 // Next takes a record, or returns kind 0 if there is none. The body is valid until Release.
 func (r *Reader) Next() (Kind, []byte, error) {
 	for {
-		mark := r.mark.Load()
-		if uint32(mark) != r.want {
+		mark := r.words[wordAt(r.position)].Load()
+		if uint32(mark) != stamp(r.position) {
 			return 0, nil, nil
 		}
-		kind, n, at := Kind(mark>>56), int(mark>>32&(1<<24-1)), r.position%Size
-		end := at + span(n)
+		kind, n, at := Kind(mark>>56), mark>>32&(1<<24-1), r.position%Size
+		end := at + span(int(n))
 		if end > Size || n > MaxBody || kind == filler && end != Size {
 			return 0, nil, ErrCorrupt
 		}
-		r.seek(r.position + span(n))
-		if kind != filler {
-			if end > at+Align {
-				shared.Fetch(r.mem.Data[at+Align : min(end, at+fetchLen)])
-			}
-			return kind, r.mem.Data[at+markLen:][:n:n], nil
+		if r.position += end - at; kind == filler {
+			continue
 		}
+		body := r.mem.Data[at+markLen : at+markLen+n : at+markLen+n]
+		if len(body) > Align-markLen {
+			shared.Fetch(body[Align-markLen : min(len(body), fetchLen-markLen)])
+		}
+		return kind, body, nil
 	}
 }
 

@@ -12,6 +12,8 @@ package ring
 import (
 	"errors"
 	"sync/atomic"
+
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
 const (
@@ -44,6 +46,14 @@ type Memory struct {
 	// Head counts the bytes written, and Tail those that may be written over.
 	Head, Tail *atomic.Uint64
 }
+
+// words is Data as the marks in it are read.
+type words = [Size / markLen]atomic.Uint64
+
+func (m Memory) words() *words { return (*words)(shared.Words(m.Data[:])) }
+
+// wordAt returns the index of the word at a position.
+func wordAt(position uint64) uint64 { return position % Size / markLen }
 
 // stamp is never zero, and differs between one lap and the next.
 func stamp(position uint64) uint32 { return uint32(position/Align) | 1<<31 }

@@ -185,7 +185,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, slot uint16, garbage []byte) {
 		mem, _, r := onHeap()
 		start := uint64(slot) * Align % Size
-		r.seek(start)
+		r.position = start
 		copy(mem.Data[start:], garbage)
 		copy(mem.Data[:start], garbage)
 		for {

@@ -5,13 +5,14 @@ import "github.com/go-ofi/gofabric/providers/shm/internal/shared"
 // Writer is the producing end of a ring.
 type Writer struct {
 	mem     Memory
+	words   *words
 	head    uint64
 	limit   uint64 // head may go this far, by the last look at Tail
 	corrupt bool
 }
 
 // NewWriter returns the writer of an unused ring.
-func NewWriter(mem Memory) Writer { return Writer{mem: mem, limit: Size} }
+func NewWriter(mem Memory) Writer { return Writer{mem: mem, words: mem.words(), limit: Size} }
 
 // Written returns the number of bytes that all records so far have taken.
 func (w *Writer) Written() uint64 { return w.head }
@@ -71,9 +72,9 @@ func (w *Writer) Commit(kind Kind, n int) {
 	at := w.head
 	w.head += span(n)
 	// The reader will look next where an old body may happen to hold the right stamp.
-	if next := shared.Word(w.mem.Data[:], int(w.head%Size)); uint32(next.Load()) == stamp(w.head) {
+	if next := &w.words[wordAt(w.head)]; uint32(next.Load()) == stamp(w.head) {
 		next.Store(0)
 	}
-	shared.Publish(shared.Word(w.mem.Data[:], int(at%Size)), uint64(stamp(at))|uint64(n)<<32|uint64(kind)<<56)
+	shared.Publish(&w.words[wordAt(at)], uint64(stamp(at))|uint64(n)<<32|uint64(kind)<<56)
 	shared.Publish(w.mem.Head, w.head)
 }

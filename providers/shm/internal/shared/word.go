@@ -12,6 +12,9 @@ func Word(mem []byte, offset int) *atomic.Uint64 {
 	return (*atomic.Uint64)(unsafe.Pointer((*[8]byte)(mem[offset:])))
 }
 
+// Words returns mem, which must be aligned, as words.
+func Words(mem []byte) []atomic.Uint64 { return unsafe.Slice(Word(mem, 0), len(mem)/8) }
+
 // pieceLen is below the length at which copy bypasses the cache, which halves its speed.
 const pieceLen = 256 << 10
 
