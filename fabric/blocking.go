@@ -107,6 +107,9 @@ func (e *Endpoint) await(ctx context.Context, call *driver.Call) {
 	if cut == nil {
 		return
 	}
+	if call.Handle == nil {
+		e.short.express.Settle()
+	}
 	call.Handle.Withdraw(fault.New(ErrCanceled, "%w", cut))
 	if call.Done {
 		return

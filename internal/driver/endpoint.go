@@ -70,6 +70,8 @@ type Express interface {
 	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
 	// RecvNow posts a receive into one buffer, with only ExpressFlags, unless it might end at once or be refused.
 	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
+	// Settle gives the calls that RecvNow took their Handle.
+	Settle()
 }
 
 // ExpressFlags are those that Express takes.

@@ -145,7 +145,7 @@ func (e *endpoint) Peer() *addr.Record { return e.onlyRecord }
 func (e *endpoint) Stats() driver.Stats {
 	s := e.stats
 	s.Peers = len(e.peers)
-	s.RxPosted = e.inbox.postedCount()
+	s.RxPosted = e.inbox.waiting
 	for p := range e.peers {
 		s.KeptMessages += p.kept.envelopes
 		s.KeptBytes += p.kept.bytes

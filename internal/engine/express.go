@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
@@ -52,32 +53,41 @@ func (c *expander) SendBrief(b link.Brief, payload []byte, more bool) link.Resul
 	return result
 }
 
+// plainRecv is a receive of one buffer that stands in line. While messages come in the order of their receives,
+// it never becomes a receive.
+type plainRecv struct {
+	match.Pattern
+	flags  driver.Flags
+	buf    []byte
+	token  any
+	call   *driver.Call
+	from   *peer
+	record *addr.Record
+}
+
 // RecvNow implements driver.Express.
 func (e *endpoint) RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind driver.OpKind, flags driver.Flags, token any, call *driver.Call) bool {
-	box, tagged := e.inbox, kind == driver.OpRecvTagged
-	if box.kept[class(tagged)].Len()|len(box.starved) != 0 || box.postedCount() >= e.RxDepth || e.closing || e.ended != nil {
+	box := e.inbox
+	line, kept := &box.line[1], &box.kept[1]
+	if kind != driver.OpRecvTagged {
+		line, kept, tag, ignore = &box.line[0], &box.kept[0], 0, 0
+	}
+	if kept.Len()|len(box.starved) != 0 || box.waiting >= e.RxDepth || e.closing || e.ended != nil {
 		return false
 	}
-	if !tagged {
-		tag, ignore = 0, 0
-	}
-	var sender *peer
-	awaited, source := e.only, uint64(0)
+	awaited := e.only
 	if from != nil {
-		if sender = e.bound(from); sender == nil || sender.lost != nil {
+		if awaited = e.bound(from); awaited == nil || awaited.lost != nil {
 			return false
 		}
-		sender.directed++
-		awaited, source = sender, sender.key
 	}
-	r := e.domain.receives.get()
-	box.ages++
-	r.place.Pattern, r.place.Age = match.Pattern{Tag: tag, Ignore: ignore, Source: source}, box.ages
-	r.posted, r.plain, r.kind, r.flags, r.room, r.maxAlloc = true, true, kind, flags, len(buf), 0
-	r.place.Item, r.box, r.from, r.record, r.token, r.call, r.buf = r, box, sender, from, token, call, buf
-	box.posted[class(tagged)].Append(&r.place)
-	if call != nil {
-		call.Handle = r
+	r := line.Add()
+	r.Tag, r.Ignore, r.flags = tag, ignore, flags
+	r.buf, r.token, r.call = buf, token, call
+	box.waiting++
+	if from != nil {
+		r.from, r.record, r.Source = awaited, from, awaited.key
+		awaited.directed++
 	}
 	if awaited != nil && awaited.conn != nil {
 		awaited.conn.watch()
@@ -85,29 +95,47 @@ func (e *endpoint) RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, ki
 	return true
 }
 
+// Settle implements driver.Express.
+func (e *endpoint) Settle() { e.inbox.settle() }
+
+// settle posts the receives that stand in line. It comes before anything else looks at the posted ones.
+func (b *inbox) settle() {
+	for class, kind := range [...]driver.OpKind{driver.OpRecv, driver.OpRecvTagged} {
+		for line := &b.line[class]; line.Len() > 0; line.Drop() {
+			plain := line.At(0)
+			r := b.newReceive(kind, plain.flags, plain.token, plain.call)
+			r.place.Pattern, r.from, r.record = plain.Pattern, plain.from, plain.record
+			r.buf, r.room, r.posted = plain.buf, len(plain.buf), true
+			b.posted[class].Add(&r.place)
+		}
+	}
+}
+
 // DeliverBrief implements link.Sink.
 func (c *conn) DeliverBrief(b link.Brief, payload []byte) bool {
 	if c.broken != nil || c.in.kind != 0 || !c.foreign && (!c.window.heardCredit || b.Ack() != uint32(c.out.acked) && !c.onAck(b.Ack())) {
 		return false
 	}
-	posted := &c.ep.inbox.posted[class(b.Tagged())]
-	r := posted.Oldest(b.Tag, c.peer.key)
-	if r == nil {
-		r = posted.Find(b.Tag, c.peer.key)
+	e, box := c.ep, c.ep.inbox
+	line, older, flags := &box.line[1], &box.posted[1], cq.Recv|cq.Tagged
+	if !b.Tagged() {
+		line, older, flags = &box.line[0], &box.posted[0], cq.Recv
 	}
-	if r == nil || !r.plain || len(r.buf) < len(payload) || !c.foreign && !c.charge(len(payload)) {
+	if line.Len() == 0 || older.Len() > 0 {
 		return false
 	}
-	copy(r.buf, payload)
-	r.unpost()
-	e := c.ep
-	if entry := e.Rx.Complete(r.call, r.flags, nil); entry != nil {
-		entry.Flags, entry.Len, entry.Tag = r.kind.EntryFlags(), len(payload), b.Tag
-		entry.Token, entry.Source, entry.Buf = r.token, c.peer.source(), r.buf[:len(payload)]
+	r := line.At(0)
+	if !r.Accepts(b.Tag, c.peer.key) || len(r.buf) < len(payload) || !c.foreign && !c.charge(len(payload)) {
+		return false
 	}
-	r.box, r.from, r.record, r.token, r.buf = nil, nil, nil, nil, nil // a post sets the rest again
-	c.domain.receives.put(r)
-	e.countArrival(len(payload))
+	buf := r.buf[:copy(r.buf, payload)]
+	if entry := e.Rx.Complete(r.call, r.flags, nil); entry != nil {
+		entry.Flags, entry.Len, entry.Tag = flags, len(buf), b.Tag
+		entry.Token, entry.Source, entry.Buf = r.token, c.peer.source(), buf
+	}
+	box.leave(r.from)
+	line.Drop()
+	e.countArrival(len(buf))
 	c.in.received++
 	c.life.heard = true
 	if !c.in.owing && !c.foreign {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/go-ofi/gofabric/internal/fifo"
 	"github.com/go-ofi/gofabric/internal/match"
 )
 
@@ -12,6 +13,8 @@ import (
 type inbox struct {
 	owner   *endpoint                // takes its posts
 	posted  [2]match.Posted[receive] // plain, then tagged
+	line    [2]fifo.Queue[plainRecv] // younger than all that are posted
+	waiting int                      // receives in both
 	kept    [2]match.Kept[message]
 	claimed map[any]*message
 	ages    uint64
@@ -29,12 +32,12 @@ func class(tagged bool) int {
 	return 0
 }
 
-func (b *inbox) limit() int       { return b.owner.MaxKeptBytes }
-func (b *inbox) postedCount() int { return b.posted[0].Len() + b.posted[1].Len() }
+func (b *inbox) limit() int { return b.owner.MaxKeptBytes }
 
 // allPosted yields the receives. The loop may end the one that it was given.
 func (b *inbox) allPosted() iter.Seq[*receive] {
 	return func(yield func(*receive) bool) {
+		b.settle()
 		for i := range b.posted {
 			for r := range b.posted[i].All() {
 				if !yield(r) {

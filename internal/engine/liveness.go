@@ -122,7 +122,7 @@ func (c *conn) isNeeded() bool {
 		out.acked < out.sent || !out.idle() || out.replies.Len()+out.lent.Len() > 0 || c.holdsReceive() {
 		return true
 	}
-	return p.conn == c && (p.pending+p.directed > 0 || e.only != nil && e.Shared == nil && e.inbox.postedCount() > 0)
+	return p.conn == c && (p.pending+p.directed > 0 || e.only != nil && e.Shared == nil && e.inbox.waiting > 0)
 }
 
 func (c *conn) listen(passed time.Duration) {

@@ -15,7 +15,6 @@ import (
 type receive struct {
 	place  match.Recv[receive]
 	posted bool
-	plain  bool // it is one buffer, for one message
 	box    *inbox
 	from   *peer        // nil accepts any
 	record *addr.Record // the name that it was posted for
@@ -53,12 +52,12 @@ func (e *endpoint) postReceive(op *driver.Op) (err error) {
 		m = r.findKept()
 	}
 	switch {
-	case m != nil && (r.multi == nil || box.postedCount() < e.RxDepth):
+	case m != nil && (r.multi == nil || box.waiting < e.RxDepth):
 		r.seek(m)
 	case e.closing:
 		r.free()
 		return fault.Closed("endpoint")
-	case box.postedCount() >= e.RxDepth:
+	case box.waiting >= e.RxDepth:
 		r.free()
 		return fault.ErrAgain
 	default:
@@ -71,27 +70,31 @@ func (e *endpoint) postReceive(op *driver.Op) (err error) {
 func (r *receive) findKept() *message { return r.box.kept[r.class()].Find(&r.place.Pattern) }
 
 func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
-	box := e.inbox
-	r := e.domain.receives.get()
-	box.ages++
-	r.place.Age, r.place.Item, r.box, r.from, r.record = box.ages, r, box, from, op.Peer
-	r.kind, r.flags, r.token, r.call = op.Kind, op.Flags, op.Token, op.Call
-	r.buf, r.room, r.maxAlloc = op.Buf, op.Len, op.MaxAlloc
-	if r.place.Pattern = (match.Pattern{}); op.Kind == driver.OpRecvTagged {
+	e.inbox.settle()
+	r := e.inbox.newReceive(op.Kind, op.Flags, op.Token, op.Call)
+	r.from, r.record, r.buf, r.room, r.maxAlloc = from, op.Peer, op.Buf, op.Len, op.MaxAlloc
+	if op.Kind == driver.OpRecvTagged {
 		r.place.Tag, r.place.Ignore = op.Tag, op.Ignore
 	}
 	if from != nil {
 		r.place.Source = from.key
 	}
-	r.plain = op.Vec == nil && op.MaxAlloc == 0 && op.Flags&driver.MultiRecv == 0
 	if op.Vec != nil {
 		r.vec = append(r.vec, op.Vec...)
 	}
 	if op.Flags&driver.MultiRecv != 0 {
 		r.multi = &multi{buffer: r, minFree: max(1, op.MinFree)}
 	}
-	if op.Call != nil {
-		op.Call.Handle = r
+	return r
+}
+
+func (b *inbox) newReceive(kind driver.OpKind, flags driver.Flags, token any, call *driver.Call) *receive {
+	r := b.owner.domain.receives.get()
+	b.ages++
+	r.place.Age, r.place.Item, r.box = b.ages, r, b
+	r.kind, r.flags, r.token, r.call = kind, flags, token, call
+	if call != nil {
+		call.Handle = r
 	}
 	return r
 }
@@ -127,6 +130,7 @@ func (r *receive) wait() {
 		return
 	}
 	r.posted = true
+	box.waiting++
 	box.posted[r.class()].Add(&r.place)
 	if p != nil {
 		p.directed++
@@ -142,19 +146,25 @@ func (r *receive) wait() {
 }
 
 func (r *receive) unpost() {
-	box := r.box
 	r.posted = false
-	box.posted[r.class()].Remove(&r.place)
-	if r.from != nil {
-		r.from.directed--
+	r.box.posted[r.class()].Remove(&r.place)
+	r.box.leave(r.from)
+}
+
+// leave counts a receive that waits no more.
+func (b *inbox) leave(from *peer) {
+	if from != nil {
+		from.directed--
 	}
-	if box.postedCount() == box.owner.RxDepth-1 {
-		box.owner.Changed.Notify()
+	if b.waiting == b.owner.RxDepth {
+		b.owner.Changed.Notify()
 	}
+	b.waiting--
 }
 
 // matchPosted takes the receive for an arriving message, if there is one.
 func (b *inbox) matchPosted(env *envelope) *receive {
+	b.settle()
 	for {
 		r := b.posted[class(env.flags&link.Tagged != 0)].Find(env.tag, env.peer.key)
 		if r == nil {

@@ -22,8 +22,9 @@ func (q *Queue[T]) Add() *T {
 	if q.count == len(q.slots) {
 		q.grow()
 	}
+	item := &q.slots[(q.head+q.count)&(len(q.slots)-1)]
 	q.count++
-	return q.At(q.count - 1)
+	return item
 }
 
 // Push appends v.
@@ -31,24 +32,23 @@ func (q *Queue[T]) Push(v T) { *q.Add() = v }
 
 // Pop removes and returns the oldest item, which must exist.
 func (q *Queue[T]) Pop() T {
-	var zero T
-	slot := q.At(0)
-	v := *slot
-	*slot = zero
-	q.drop(1)
+	v := q.slots[q.head]
+	q.Drop()
 	return v
+}
+
+// Drop removes the oldest item, which must exist.
+func (q *Queue[T]) Drop() {
+	var zero T
+	q.slots[q.head] = zero
+	q.drop(1)
 }
 
 // PopInto moves the oldest items to out and returns their number.
 func (q *Queue[T]) PopInto(out []T) int {
 	if q.count == 1 && len(out) > 0 { // spares the runtime's calls
-		var zero T
-		slot := &q.slots[q.head]
-		out[0], q.count, q.head = *slot, 0, 0
-		*slot = zero
-		if len(q.slots) > keepSlots {
-			q.slots = nil
-		}
+		out[0] = q.slots[q.head]
+		q.Drop()
 		return 1
 	}
 	moved := 0

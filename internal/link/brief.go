@@ -48,7 +48,8 @@ func (h *Header) Expand(b Brief, size int) {
 // Encode is Header.Encode, for a payload of size bytes.
 func (b Brief) Encode(to *[MinHeaderLen]byte, size int) {
 	binary.LittleEndian.PutUint64(to[:], b.lead)
-	binary.LittleEndian.PutUint64(to[8:], uint64(size)<<32)
+	binary.LittleEndian.PutUint32(to[8:], 0)
+	binary.LittleEndian.PutUint32(to[12:], uint32(size))
 	binary.LittleEndian.PutUint64(to[16:], b.Tag)
 	binary.LittleEndian.PutUint64(to[24:], 0)
 }

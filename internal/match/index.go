@@ -13,7 +13,8 @@ type Pattern struct {
 	Source      uint64 // zero accepts any
 }
 
-func (p *Pattern) accepts(tag, source uint64) bool {
+// Accepts reports whether a message matches.
+func (p *Pattern) Accepts(tag, source uint64) bool {
 	return (p.Tag^tag)&^p.Ignore == 0 && (p.Source == 0 || p.Source == source)
 }
 

@@ -64,7 +64,7 @@ func (k *Kept[T]) Find(p *Pattern) *T {
 		if m == nil {
 			return nil
 		}
-		if p.accepts(m.Tag, m.Source) {
+		if p.Accepts(m.Tag, m.Source) {
 			return m.Item
 		}
 		m = m.node.Next()

@@ -32,11 +32,6 @@ func (p *Posted[T]) Add(r *Recv[T]) {
 		p.addOld(r)
 		return
 	}
-	p.Append(r)
-}
-
-// Append is Add for the youngest.
-func (p *Posted[T]) Append(r *Recv[T]) {
 	p.all.Push(&r.node, r)
 	if p.unindexed == nil {
 		p.unindexed = r
@@ -73,14 +68,6 @@ func (p *Posted[T]) unindex(r *Recv[T]) {
 	}
 }
 
-// Oldest returns the oldest receive if it accepts a message, or else nil.
-func (p *Posted[T]) Oldest(tag, source uint64) *T {
-	if r := p.all.First(); r != nil && r.accepts(tag, source) {
-		return r.Item
-	}
-	return nil
-}
-
 // Find returns the oldest receive that accepts a message, or nil.
 func (p *Posted[T]) Find(tag, source uint64) *T {
 	r := p.all.First()
@@ -88,7 +75,7 @@ func (p *Posted[T]) Find(tag, source uint64) *T {
 		if r == nil {
 			return nil
 		}
-		if r.accepts(tag, source) {
+		if r.Accepts(tag, source) {
 			return r.Item
 		}
 		r = r.node.Next()

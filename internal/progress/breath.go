@@ -15,6 +15,7 @@ type breather struct {
 	oneThread  bool
 	polls      int
 	busy       bool // a poll has worked since the last check
+	lastBusy   time.Duration
 	lastBreath time.Duration
 	turn       turn
 }
@@ -25,12 +26,15 @@ func (l *Loop) pace(worked bool) {
 	if l.polls++; l.polls < pollsPerBreathCheck {
 		return
 	}
-	period := idleBreath
+	t, period := now(), idleBreath
 	if l.busy {
+		l.lastBusy = t
+	}
+	if t-l.lastBusy < idleBreath {
 		period = busyBreath
 	}
 	l.polls, l.busy = 0, false
-	l.breatheIfDue(now(), period)
+	l.breatheIfDue(t, period)
 }
 
 func (l *Loop) breatheIfDue(t, period time.Duration) {

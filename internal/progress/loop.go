@@ -174,9 +174,13 @@ func (l *Loop) poll() bool {
 
 // attend records that a caller is doing the polling.
 func (l *Loop) attend() {
-	if !l.active.Load() {
-		l.active.Store(true)
+	if !l.active.Load() || !l.watching || l.asleep > 0 {
+		l.takeOver()
 	}
+}
+
+func (l *Loop) takeOver() {
+	l.active.Store(true)
 	if !l.watching {
 		l.watch()
 	}
