@@ -9,6 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/match"
+	"github.com/go-ofi/gofabric/internal/pages"
 )
 
 // receive is an incoming operation that the user has posted.
@@ -185,7 +186,9 @@ func (b *inbox) matchPosted(env *envelope) *receive {
 func (r *receive) fit(env *envelope) {
 	r.got = *env
 	if r.maxAlloc > 0 {
-		r.room = min(env.size, r.maxAlloc)
+		if r.room = min(env.size, r.maxAlloc); pages.Most(r.room) < r.room {
+			r.room = 0 // the length is only the peer's word, and make would crash
+		}
 		r.buf = make([]byte, r.room)
 	}
 }

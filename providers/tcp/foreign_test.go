@@ -118,6 +118,24 @@ func TestAbsurdLengthWithinAnUnlimitedAllowance(t *testing.T) {
 	}
 }
 
+func TestAbsurdLengthWithinAnUnlimitedMaxAlloc(t *testing.T) {
+	e := open(t, fabric.EndpointAttr{})
+	must(0, e.Post(&fabric.Op{Kind: fabric.OpRecv, MaxAlloc: math.MaxInt}))(t)
+	m := dialMock(t, e)
+	m.connectAsC(1, 7)
+	b := make([]byte, wire.MaxHeaderLen)
+	m.write(b[:m.frames.Encode(&link.Header{Kind: link.Message, Size: 1 << 60}, b)])
+	_ = m.conn.Close()
+	must(e.EQ().Wait(bounded(t)))(t)
+	m = dialMock(t, e)
+	m.connectAsC(1, 8)
+	m.send(link.Header{Kind: link.Message}, "next")
+	var got [1]cq.Entry
+	if must(e.RxCQ().Wait(bounded(t), got[:]))(t); string(got[0].Buf) != "next" {
+		t.Errorf("received %+v", got[0])
+	}
+}
+
 func TestBadKeyFromCEndsTheConnection(t *testing.T) {
 	e := open(t, fabric.EndpointAttr{})
 	memory := []byte("intact")
