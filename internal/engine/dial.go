@@ -145,6 +145,11 @@ func (p *peer) giveUp(err error) {
 	p.stopConnecting()
 	p.failUnstarted(err)
 	p.reportLostInjects()
+	if p.reconnects { // it is still lost, and no reply will come; one that was never there may only be late
+		for _, r := range p.ep.inbox.directedAt(p) {
+			r.Withdraw(err)
+		}
+	}
 	p.forgetIfIdle()
 }
 

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -22,6 +23,25 @@ func TestClosingADomainEndsItsDials(t *testing.T) {
 		must(0, r.domains[0].Close())
 		if err := <-dialled; !errors.Is(err, fabric.ErrClosed) || time.Since(start) > time.Second {
 			r.Errorf("the dial ended %v after Close, with %v", time.Since(start), err)
+		}
+	})
+}
+
+// The inject dials, which forgets the loss, and has no result of its own to end the exchange.
+func TestAReplyFromALostPeerIsNotAwaitedForEver(t *testing.T) {
+	onRig(t, memlink.Faults{}, func(r *rig) {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+		defer cancel()
+		client := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "client"}))
+		server := must(client.AV().Insert(ctx, must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "server"})).Name()))
+		must(client.Do(ctx, &fabric.Op{Kind: fabric.OpSend, Flags: fabric.Delivery, Peer: server}))
+		r.hosts[1].Kill(false)
+		must(client.EQ().Wait(ctx))
+		for range 2 {
+			must(0, client.Inject(ctx, nil, server))
+			if _, err := client.Recv(ctx, nil, server); !errors.Is(err, fabric.ErrUnreachable) {
+				r.Errorf("the receive ended with %v", err)
+			}
 		}
 	})
 }
