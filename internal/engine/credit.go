@@ -122,8 +122,9 @@ func (c *conn) grant() {
 	w, box := &c.window, c.ep.inbox
 	target, notices := c.target(), c.ep.PeerEnvelopes
 	if c.ep.noticesBackedUp() {
-		notices = 0
-		c.retryLater()
+		if notices = 0; w.notices == 0 { // otherwise the last of them brings it back here
+			c.retryLater()
+		}
 	}
 	more := amount{max(0, target.envelopes-w.granted.envelopes), max(0, target.bytes-w.granted.bytes)}
 	moreNotices := max(0, notices-w.notices)

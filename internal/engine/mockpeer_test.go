@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine"
@@ -25,6 +26,7 @@ type mockPeer struct {
 	putOff  func() // presents again the frame that the sink has put off
 	resumed bool
 	lent    int
+	flushes atomic.Int64
 }
 
 const mockProvider = "mock"
@@ -126,9 +128,13 @@ func (m mockTransport) Dial(_ context.Context, a link.DialAttr) (link.Link, link
 type mockLink struct{ *mockPeer }
 
 func (m mockLink) Limits() link.Limits { return link.Limits{MaxPayload: 16 << 10, Foreign: m.foreign} }
-func (m mockLink) Flush() bool         { return !m.full && m.lent == 0 }
 func (m mockLink) Resume()             { m.resumed = true }
 func (m mockLink) Close()              { m.sink = nil }
+
+func (m mockLink) Flush() bool {
+	m.flushes.Add(1)
+	return !m.full && m.lent == 0
+}
 
 func (m mockLink) Start(s link.Sink) error {
 	m.sink, m.putOff, m.full, m.lent = s, nil, false, 0
