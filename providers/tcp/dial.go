@@ -38,8 +38,12 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 		err = ctx.Err()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("%v took the connection from %v, but gave no answer in %v; it may be stopped, or a C program that does not poll",
-			m.remote, m.local, deadline.Sub(start).Round(time.Millisecond))
+		why := "a C program that does not poll"
+		if own == nil {
+			why = "a listener whose program has not accepted"
+		}
+		err = fmt.Errorf("%v took the connection from %v, but gave no answer in %v; it may be stopped, or %s",
+			m.remote, m.local, deadline.Sub(start).Round(time.Millisecond), why)
 	}
 	if err != nil {
 		m.close()

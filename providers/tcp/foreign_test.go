@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
@@ -226,4 +227,11 @@ func TestLaterVersionIsToldOurs(t *testing.T) {
 	if answer := m.control(); answer.Type != wire.Reject || answer.GoVersion != link.Version {
 		t.Errorf("the answer is %+v", answer)
 	}
+}
+
+func TestAListenerThatDoesNotAcceptIsNamedAsACause(t *testing.T) {
+	d := open(t, fabric.EndpointAttr{}).Domain()
+	l := must(d.Fabric().Listen(fabric.ListenAttr{}))(t)
+	_, _, err := d.Dial(bounded(t), l.Name(), nil, fabric.EndpointAttr{HandshakeTimeout: time.Millisecond})
+	wantError(t, err, fabric.ErrUnreachable, "has not accepted")
 }
