@@ -18,7 +18,8 @@ import (
 
 // DomainAttr configures a [Domain] (fi_domain_attr).
 type DomainAttr struct {
-	// Logger takes the domain's log. If it is nil, FI_LOG_LEVEL decides.
+	// Logger takes the domain's log. If it is nil, FI_LOG_LEVEL decides. Its handler may run under the
+	// domain's lock, so it must not call the library.
 	Logger *slog.Logger
 	// TLS, if set, encrypts every connection and authenticates both of its ends, and peers without it
 	// are refused. It needs [CapTLS], a certificate, and the RootCAs that vouch for peers. A MSG
