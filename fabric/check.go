@@ -146,7 +146,7 @@ func (e *Endpoint) translateRare(op *Op) error {
 // isComparable reports whether a token can be found again, which a NaN cannot.
 func isComparable(token any) bool {
 	v := reflect.ValueOf(token)
-	return token == nil || v.Comparable() && v.Equal(v)
+	return token == nil || v.Comparable() && v.Equal(v) //nolint:gocritic // that is the test
 }
 
 func (e *Endpoint) translateRecv(op *Op) error {
