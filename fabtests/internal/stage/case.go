@@ -55,6 +55,8 @@ const (
 	leastMaxSize   = 128 << 10
 	// The cases that are cast Apart mostly wait for timeouts. The others would only slow each other down.
 	apartAtOnce, othersAtOnce = 12, 6
+	// A slow machine runs fewer, down to this: a crowd would use up the timeouts that fabric.Open does not scale.
+	leastAtOnce = 3
 )
 
 func (c Config) withDefaults() Config {
@@ -122,11 +124,15 @@ func Plan(ctx context.Context, c Config, cases []Case) ([]Job, error) {
 
 // Each calls run for every job, several at a time.
 func Each(jobs []Job, run func(Job)) {
+	if len(jobs) == 0 {
+		return
+	}
+	slowness := max(1, jobs[0].Config.TimeScale)
 	var lanes sync.WaitGroup
 	for apart, limit := range map[bool]int{true: apartAtOnce, false: othersAtOnce} {
 		lanes.Go(func() {
 			var group errgroup.Group
-			group.SetLimit(limit)
+			group.SetLimit(max(int(float64(limit)/slowness), leastAtOnce))
 			for _, job := range jobs {
 				if (job.Case.Cast == Apart) == apart {
 					group.Go(func() error {
