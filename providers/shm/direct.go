@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
@@ -60,7 +61,16 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	if v.words.watched.Load() != 0 {
 		c.touch()
 	}
+	if len(dst) <= ring.Align {
+		c.t.lastPut = dst
+	}
 	return link.Done
+}
+
+// Anticipate implements link.Anticipator. A prefetch is harmless even if the memory has been unmapped.
+func (t *transport) Anticipate() {
+	shared.Own(t.lastPut)
+	t.lastPut = nil
 }
 
 // putLast completes a write, after which the region's words can be believed.

@@ -189,7 +189,10 @@ func (c *conn) poll() (worked bool) {
 	}
 	if !c.chores {
 		c.used = true
-		c.receive()
+		if c.receive(); c.lastLone > 0 { // the two take turns, so an answer is next
+			c.tx.Anticipate(c.lastLone)
+			c.lastLone = 0
+		}
 		return true
 	}
 	if c.dozing {

@@ -30,6 +30,7 @@ type sender struct {
 	loans    uint64
 	assisted assisted // if it is under way, rest is its payload
 	refused  bool     // a Send was Full
+	lastLone int      // the length of a message that was sent by itself, until the next arrival
 	owes     bool     // a Touch frame
 
 	swellAt   uint64 // in bytes written, less residentLen
@@ -85,6 +86,7 @@ func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
 	if b.Encode((*[link.MinHeaderLen]byte)(frame), len(payload)); !gathers {
 		c.commit(recordFrames, n)
 		c.tx.Expect(n)
+		c.lastLone = n
 	}
 	return link.Done
 }

@@ -34,6 +34,8 @@ type transport struct {
 	alert atomic.Bool // this process's own reason to look
 	polls uint
 
+	lastPut []byte // a short one, until the program next sees a write
+
 	loop   *progress.Loop
 	logger *slog.Logger
 	config config

@@ -67,6 +67,14 @@ func (w *Writer) Expect(n int) {
 	shared.Fetch(w.mem.Data[(at+span(n))%Size:][:markLen]) // for Commit to check
 }
 
+// Anticipate starts to take the lines that the reader polls, if a record of n bytes lies wholly in them. The reader
+// takes them back, so this pays only if the record follows within the time of a cache miss.
+func (w *Writer) Anticipate(n int) {
+	if at := w.head % Size; n <= Align-markLen {
+		shared.Own(w.mem.Data[at:][:markLen+n])
+	}
+}
+
 // Commit publishes the record whose n bytes were reserved.
 func (w *Writer) Commit(kind Kind, n int) {
 	at := w.head
