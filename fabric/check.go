@@ -175,13 +175,7 @@ func (e *Endpoint) translateAccess(op *Op) error {
 		}
 	}
 	if len(op.Pieces) == 0 {
-		if len(to.Pieces) != 1 {
-			to.Pieces = append(to.Pieces[:0], driver.Piece{})
-		}
-		// Field by field, since a copy of a temporary stalls on the stores that built it.
-		p, r := &to.Pieces[0], &op.Remote
-		p.Remote.Key, p.Remote.Base, p.Remote.Len, p.Offset, p.Len = r.Key, r.Base, r.Len, op.Offset, to.Len
-		p.Remote.Handle, p.Remote.Addr, p.Remote.Access = r.handle, r.addr, r.access
+		e.translateRemote(op)
 		return nil
 	}
 	switch {
@@ -206,6 +200,17 @@ func (e *Endpoint) translateAccess(op *Op) error {
 		return fault.Invalid("the lengths of Op.Pieces do not add up to the buffer's %d bytes", to.Len)
 	}
 	return nil
+}
+
+func (e *Endpoint) translateRemote(op *Op) {
+	to := &e.op
+	if len(to.Pieces) != 1 {
+		to.Pieces = append(to.Pieces[:0], driver.Piece{})
+	}
+	// Field by field, since a copy of a temporary stalls on the stores that built it.
+	p, r := &to.Pieces[0], &op.Remote
+	p.Remote.Key, p.Remote.Base, p.Remote.Len, p.Offset, p.Len = r.Key, r.Base, r.Len, op.Offset, to.Len
+	p.Remote.Handle, p.Remote.Addr, p.Remote.Access = r.handle, r.addr, r.access
 }
 
 func (e *Endpoint) translateAtomic(op *Op) error {

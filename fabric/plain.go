@@ -6,7 +6,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 )
 
-// shortWay is for plain operations: messages in one buffer, with no flag that needs checking. It decides
+// shortWay is for plain operations: messages and remote accesses of one buffer, with no flag that needs checking. It decides
 // nothing. Whatever it cannot do at once takes the long way, which also says what is wrong.
 type shortWay struct {
 	express driver.Express
@@ -15,12 +15,12 @@ type shortWay struct {
 }
 
 func (e *Endpoint) openShortWay() {
-	const needs = CapMsg | CapTagged | CapDirectedRecv
+	const needs = CapMsg | CapTagged | CapDirectedRecv | CapRMA
 	express, ok := e.inner.(driver.Express)
 	if !ok || e.info.Caps&needs != needs {
 		return
 	}
-	e.short.express, e.short.kinds = express, 1<<OpSend|1<<OpSendTagged
+	e.short.express, e.short.kinds = express, 1<<OpSend|1<<OpSendTagged|1<<OpWrite|1<<OpRead
 	if !e.sharesRecvs {
 		e.short.kinds |= 1<<OpRecv | 1<<OpRecvTagged
 	}
@@ -39,17 +39,35 @@ func (e *Endpoint) postPlain(op *Op, call *driver.Call) bool {
 	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)
 	needsSlot := call == nil && op.Flags&NoCompletion == 0
 	if kind.Receives() {
-		return op.Flags&Inject == 0 && (!needsSlot || e.rxCQ.HasRoom()) &&
+		return op.Flags&(Inject|Local) == 0 && (!needsSlot || e.rxCQ.HasRoom()) &&
 			e.short.express.RecvNow(peer, op.Buf, op.Tag, op.Ignore, kind, flags, op.Token, call)
 	}
-	if len(op.Buf) > e.info.InjectSize || needsSlot && !e.txCQ.HasRoom() ||
-		!e.short.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil) {
+	if len(op.Buf) > e.info.InjectSize || needsSlot && !e.txCQ.HasRoom() {
+		return false
+	}
+	if op.Kind >= OpWrite {
+		return e.accessPlain(op, peer, call)
+	}
+	if !e.short.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil) {
 		return false
 	}
 	if op.Flags&NoCompletion == 0 || call != nil || e.short.tx.Counter != nil {
 		e.completePlain(op, call)
 	}
 	return true
+}
+
+func (e *Endpoint) accessPlain(op *Op, peer *addr.Record, call *driver.Call) bool {
+	if len(op.Pieces) != 0 || op.Remote.access&driver.Direct == 0 || op.Kind == OpRead && op.Flags&Inject != 0 {
+		return false
+	}
+	to := &e.op
+	to.Kind, to.Flags, to.Len = driver.OpKind(op.Kind), driver.Flags(op.Flags), len(op.Buf)
+	to.Peer, to.Buf, to.Token, to.Call = peer, op.Buf, op.Token, call
+	e.translateRemote(op)
+	posted := e.short.express.AccessNow(to)
+	to.Buf, to.Token, to.Call = nil, nil, nil
+	return posted
 }
 
 func (e *Endpoint) completePlain(op *Op, call *driver.Call) {

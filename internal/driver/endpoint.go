@@ -63,19 +63,22 @@ type Endpoint interface {
 	Close() error
 }
 
-// Express is an Endpoint with short ways for the commonest operations, which need no Op.
+// Express is an Endpoint with short ways for the commonest operations. Each does all or nothing.
 type Express interface {
 	// SendNow sends a message of up to InjectSize, with only ExpressFlags, if nothing is in its way. It has then
 	// finished with buf, and the caller completes the operation. Otherwise it does nothing, and the caller posts.
 	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
 	// RecvNow posts a receive into one buffer, with only ExpressFlags, unless it might end at once or be refused.
 	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
+	// AccessNow starts a write or read of one buffer and one piece, with only ExpressFlags, if it can go
+	// past the peer's CPU at once. It has then been posted.
+	AccessNow(op *Op) (posted bool)
 	// Settle gives the calls that RecvNow took their Handle.
 	Settle()
 }
 
 // ExpressFlags are those that Express takes.
-const ExpressFlags = Inject | NoCompletion | More
+const ExpressFlags = Inject | NoCompletion | More | Local
 
 // Stats is fabric.Stats, which documents each field.
 type Stats struct {

@@ -23,14 +23,19 @@ func (c *conn) reaches(kind driver.OpKind, pieces []driver.Piece) bool {
 		c.out.lastAccess <= c.out.acked && c.out.reading.Len() == 0
 }
 
-// accessNow is the short way for a small direct access with nothing ahead of it. It needs no transmit, unless
-// the link has yet to finish.
-func (c *conn) accessNow(op *driver.Op) bool {
-	if c.direct == nil || op.Len > link.SmallPayload || op.Vec != nil || op.Flags&(driver.RemoteData|driver.Fence) != 0 ||
-		!c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
+// AccessNow implements driver.Express. It needs no transmit, unless the link has yet to finish.
+func (e *endpoint) AccessNow(op *driver.Op) bool {
+	p := e.only
+	if op.Peer != nil {
+		p = e.bound(op.Peer)
+	}
+	if p == nil || p.conn == nil {
 		return false
 	}
-	e, p, piece := c.ep, c.peer, &op.Pieces[0]
+	c, piece := p.conn, &op.Pieces[0]
+	if c.direct == nil || op.Len > link.SmallPayload || !c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
+		return false
+	}
 	if piece.Offset > piece.Remote.Len || uint64(op.Len) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
 		return false
 	}

@@ -18,9 +18,6 @@ func (e *endpoint) Post(op *driver.Op) error {
 	if err != nil {
 		return err
 	}
-	if op.Kind >= driver.OpWrite && p != nil && p.conn != nil && p.conn.accessNow(op) {
-		return nil
-	}
 	if err := e.room(p, op.Peer); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ const (
 	maxYieldPenalty = 16384
 	yieldsPerWait   = 2
 	// pollsPerCheck spreads the cost of reading the clock and the context.
-	pollsPerCheck = 16
+	pollsPerCheck = 64
 )
 
 var epoch = time.Now()
@@ -79,7 +79,7 @@ func (l *Loop) stopSpinning() {
 func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 	l.attend()
 	var deadline time.Duration
-	for polls, worked := 0, true; ; polls++ {
+	for polls, worked := 1, true; ; polls++ {
 		worked = l.poll() || worked
 		if ready() {
 			l.spins.penalty /= 2
