@@ -9,6 +9,8 @@ import (
 const (
 	// fragmentSize bounds what control frames wait behind. Smaller writes are measurably slower.
 	fragmentSize = 256 << 10
+	// Within a host even a longer one is soon gone, and the cuts would cost a sixth of the time.
+	localFragmentSize = 1 << 20
 	// C's frames cannot be passed anyway.
 	foreignFragmentSize = 1 << 30
 )
@@ -33,6 +35,7 @@ type stream struct {
 	socket    socket
 	sink      link.Sink
 	frames    *wire.Frames // nil for a Go peer
+	local     bool         // it is a raw socket over loopback
 	closed    bool
 
 	// Output: gathered[written:], and then held.
@@ -53,6 +56,9 @@ type stream struct {
 func (s *stream) Limits() link.Limits {
 	if s.frames != nil {
 		return link.Limits{MaxPayload: foreignFragmentSize, Foreign: true}
+	}
+	if s.local {
+		return link.Limits{MaxPayload: localFragmentSize}
 	}
 	return link.Limits{MaxPayload: fragmentSize}
 }

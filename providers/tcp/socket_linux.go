@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/epoll"
-	"github.com/go-ofi/gofabric/internal/netif"
 	"github.com/go-ofi/gofabric/internal/rawsys"
 )
 
@@ -71,7 +70,7 @@ func (p *poller) arm() {
 func (p *poller) close() error { return p.set.Close() }
 
 // adopt takes the descriptor away from conn, which it closes.
-func (p *poller) adopt(conn *net.TCPConn) (socket, error) {
+func (p *poller) adopt(conn *net.TCPConn, local bool) (socket, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err
@@ -84,7 +83,7 @@ func (p *poller) adopt(conn *net.TCPConn) (socket, error) {
 	if dupErr != nil {
 		return nil, dupErr
 	}
-	if netif.AddrPort(conn.RemoteAddr()).Addr().IsLoopback() {
+	if local {
 		// Nothing can be congested here, and the bookkeeping and pacing of cubic or bbr are all cost.
 		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	}

@@ -13,9 +13,9 @@ type poller struct{}
 
 func newPoller(func()) (*poller, error) { return nil, nil } //nolint:nilnil // there is none
 
-func (*poller) poll() bool                         { return false }
-func (*poller) arm()                               {}
-func (*poller) close() error                       { return nil }
-func (*poller) adopt(*net.TCPConn) (socket, error) { return nil, errors.ErrUnsupported }
+func (*poller) poll() bool                               { return false }
+func (*poller) arm()                                     {}
+func (*poller) close() error                             { return nil }
+func (*poller) adopt(*net.TCPConn, bool) (socket, error) { return nil, errors.ErrUnsupported }
 
 func deferPortChoice(string, string, syscall.RawConn) error { return nil }

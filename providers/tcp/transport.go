@@ -10,6 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netif"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
 )
@@ -110,7 +111,8 @@ func (t *transport) newLink(m *meeting) (link.Link, error) {
 	switch {
 	case err != nil:
 	case t.poller != nil && isTCP:
-		s.socket, err = t.poller.adopt(conn)
+		s.local = netif.AddrPort(conn.RemoteAddr()).Addr().IsLoopback()
+		s.socket, err = t.poller.adopt(conn, s.local)
 	default:
 		s.socket = t.relays.adopt(m.conn)
 	}
