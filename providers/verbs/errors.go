@@ -89,6 +89,12 @@ func eventFailure(e rdma.Event) error {
 			return fmt.Errorf("%w: no verbs endpoint listens there", syscall.ECONNREFUSED)
 		}
 		return fmt.Errorf("%w: the peer gave up the handshake (%s), or is not a gofabric verbs endpoint", syscall.ECONNRESET, detail)
+	case rdma.ConnectError:
+		if e.Status == -1 { // librdmacm's own result, and no errno
+			detail = "the queue pair could not be started"
+		}
+		return fmt.Errorf("%w: the handshake broke off (%s); the peer may have given up waiting, or else see dmesg at both ends",
+			syscall.ECONNABORTED, detail)
 	case rdma.DeviceRemoved:
 		return errors.New("the RDMA device was removed; open a new domain once it is back")
 	default:
@@ -96,17 +102,23 @@ func eventFailure(e rdma.Event) error {
 	}
 }
 
-// pinFailure explains the failure of a step that locks about size bytes in memory.
+// pinFailure explains the failure of a step that locks about size bytes in memory. An adapter that has
+// run out of queues or keys gives the same errno as the memlock limit does.
 func pinFailure(step string, size int, err error) error {
-	var limit unix.Rlimit
-	short := errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN)
-	if !short || unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
+	if !errors.Is(err, syscall.ENOMEM) && !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EAGAIN) {
 		return fmt.Errorf("%s (%d bytes): %w", step, size, err)
 	}
+	const slackKiB = 512 // a driver rounds its queues up
+	var limit unix.Rlimit
 	more := (size + 1023) >> 10
+	needed := pinnedKiB() + more
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || uint64(needed+slackKiB) <= limit.Cur>>10 {
+		return fmt.Errorf("%s (%d bytes): %w: the memlock limit allows it, so the adapter or the host has run out; "+
+			"compare `rdma resource` with `ibv_devinfo -v`, and use fewer connections or regions", step, size, err)
+	}
 	return fmt.Errorf("%s: %w: the memlock limit is %d KiB, and this needs %d KiB (%d KiB more than is locked now); raise it with "+
 		"ulimit -l unlimited, LimitMEMLOCK=infinity in systemd, or --ulimit memlock=-1 in Docker",
-		step, err, limit.Cur>>10, pinnedKiB()+more, more)
+		step, err, limit.Cur>>10, needed, more)
 }
 
 // pinnedKiB is what counts against the memlock limit for RDMA.
