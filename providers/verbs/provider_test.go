@@ -30,9 +30,11 @@ const childMarker = "GOFABRIC_TEST_CHILD"
 
 func isChild() bool { return os.Getenv(childMarker) != "" }
 
-// runInChild runs the test again in a process of its own.
-func runInChild(t *testing.T) {
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+// runInChild runs the test again in a process of its own, as this user if user is nil.
+func runInChild(t *testing.T, user *syscall.Credential) {
+	// Another user may not be able to follow the binary's own path.
+	child := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$")
+	child.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	child.Env = append(os.Environ(), childMarker+"=1")
 	if out, err := child.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
@@ -78,7 +80,7 @@ func testSecondDevice(t *testing.T) {
 		t.Cleanup(func() { run("ip link del rdma1") })
 		wantWords(t, refusal(fabric.Hints{Source: address}), `Source "198.18.1.1" is on no active RDMA device`)
 		run("rdma link add rxe1 type rxe netdev rdma1")
-		runInChild(t)
+		runInChild(t, nil)
 		return
 	}
 	wantWords(t, refusal(fabric.Hints{Domain: "rxe1"}), "rxe1 port 1 is down, so check its cable")
@@ -136,20 +138,24 @@ func awaitUsable(t *testing.T, h fabric.Hints) {
 
 func TestMemlockLimitIsExplained(t *testing.T) {
 	if discover(t, fabric.Hints{}); !isChild() {
-		runInChild(t)
+		// Root has no limit. The child cannot change its own user: each thread would get credentials of its own,
+		// and the kernel lets only those that opened an RDMA descriptor use it.
+		var user *syscall.Credential
+		if os.Geteuid() == 0 {
+			user = &syscall.Credential{Uid: 65534, Gid: 65534}
+		}
+		runInChild(t, user)
 		return
 	}
 	limit := func(bytes uint64) {
 		check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: bytes, Max: bytes}))
 	}
 	limit(8 << 20) // the default of Linux, within which a domain must work
-	if os.Geteuid() == 0 {
-		check(t, syscall.Setuid(65534)) // root has no limit
-	}
 	a, b := newNode(t, nil), newNode(t, nil)
 	a.reach(b)
 	_, err := a.Domain().Register(make([]byte, 16<<20), readWrite)
 	wantWords(t, err, `memlock limit is 8192 KiB, and this needs \d{5} KiB \(16384 KiB more.*ulimit -l`)
+	wantWords(t, pinFailure("creating a queue pair", 64<<10, syscall.ENOMEM), "the adapter or the host has run out")
 	limit(64 << 10)
 	_, err = fabric.Open(t.Context(), fabric.Hints{Provider: "verbs", Source: "localhost"})
 	wantWords(t, err, `memlock limit is 64 KiB, and this needs \d+ KiB`)
