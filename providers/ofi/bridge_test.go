@@ -261,3 +261,18 @@ func TestMoreReceivesThanCHolds(t *testing.T) {
 		}
 	}
 }
+
+// The suite asks for no capability, and so never gets these.
+func TestAtomicsOnRequest(t *testing.T) {
+	hints := fabric.Hints{Provider: "ofi:tcp", Source: loopback, Caps: fabric.CapAtomic | fabric.CapRMA}
+	a, b := open(t, hints, fabric.EndpointAttr{}), open(t, hints, fabric.EndpointAttr{})
+	a.aimAt(b.Name())
+	b.aimAt(a.Name())
+	_, remote := expose(b, 8)
+	for i := range uint64(3) {
+		old, err := fabric.FetchAdd(patient(t), a.Endpoint, a.to, remote, 0, uint64(5))
+		if must(t, err); old != 5*i {
+			t.Fatalf("fetched %d, want %d", old, 5*i)
+		}
+	}
+}

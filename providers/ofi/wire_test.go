@@ -197,6 +197,7 @@ func TestWireRMA(t *testing.T) {
 				if !bytes.Equal(region.Bytes()[offset:][:size], want) || !bytes.Equal(got, want) {
 					t.Fatalf("%d bytes were written or read wrongly", size)
 				}
+				tell(to, from, "write again") // the race detector cannot see an order that only C keeps
 			}
 		})
 	}
