@@ -11,6 +11,7 @@ import (
 type shortWay struct {
 	express driver.Express
 	tx      driver.Lane
+	maxLen  int    // of a transmit
 	kinds   uint16 // a bit for each that may take it; under the loop's lock
 }
 
@@ -21,6 +22,7 @@ func (e *Endpoint) openShortWay() {
 		return
 	}
 	e.short.express, e.short.kinds = express, 1<<OpSend|1<<OpSendTagged|1<<OpWrite|1<<OpRead
+	e.short.maxLen = min(e.info.InjectSize, e.info.MaxMsgSize)
 	if !e.sharesRecvs {
 		e.short.kinds |= 1<<OpRecv | 1<<OpRecvTagged
 	}
@@ -42,7 +44,7 @@ func (e *Endpoint) postPlain(op *Op, call *driver.Call) bool {
 		return op.Flags&(Inject|Local) == 0 && (!needsSlot || e.rxCQ.HasRoom()) &&
 			e.short.express.RecvNow(peer, op.Buf, op.Tag, op.Ignore, kind, flags, op.Token, call)
 	}
-	if len(op.Buf) > e.info.InjectSize || needsSlot && !e.txCQ.HasRoom() {
+	if len(op.Buf) > e.short.maxLen || needsSlot && !e.txCQ.HasRoom() {
 		return false
 	}
 	if op.Kind >= OpWrite {
