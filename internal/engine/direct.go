@@ -51,7 +51,7 @@ func (e *endpoint) AccessNow(op *driver.Op) bool {
 		t.finish(nil)
 		c.watch()
 	} else if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.source()
+		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.addressed(op.Peer)
 	}
 	if result == link.Pending && c.gathers(op.Flags, op.Call != nil) {
 		c.markDirty()

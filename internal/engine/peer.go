@@ -97,6 +97,14 @@ func (p *peer) record() *addr.Record {
 func (p *peer) source() av.Addr { return av.Addr(p.record().Handle()) }
 func (p *peer) name() string    { return p.record().Name() }
 
+// addressed returns the Source of a transmit that was posted to r, which may be any of p's names.
+func (p *peer) addressed(r *addr.Record) av.Addr {
+	if r != nil && r.In(p.ep.AV) {
+		return av.Addr(r.Handle())
+	}
+	return p.source()
+}
+
 // Removed implements addr.User.
 func (e *endpoint) Removed(r *addr.Record) {
 	p := e.bound(r)

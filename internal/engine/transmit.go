@@ -186,7 +186,7 @@ func (t *transmit) complete() {
 		}
 	}
 	if entry := e.Tx.Complete(t.call, t.flags, err); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = t.token, t.kind.EntryFlags(), t.size, p.source()
+		entry.Token, entry.Flags, entry.Len, entry.Source = t.token, t.kind.EntryFlags(), t.size, p.addressed(t.record)
 		if t.kind == driver.OpSendTagged {
 			entry.Tag = t.tag
 		}
