@@ -116,3 +116,10 @@ func (b *inbox) ease(all bool) {
 		}
 	}
 }
+
+// announceKept wakes the calls that wait for room, since a receive that a kept message matches needs none.
+func (b *inbox) announceKept() {
+	if b.waiting >= b.owner.RxDepth {
+		b.owner.Changed.Notify()
+	}
+}

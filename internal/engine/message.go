@@ -188,6 +188,7 @@ func (m *message) keep() {
 	m.listed, m.charged = true, true
 	m.peer.kept.add(m.amount())
 	box.keptCost += m.amount().cost()
+	box.announceKept()
 }
 
 // unlist hides m from receives.

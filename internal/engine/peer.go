@@ -207,6 +207,7 @@ func (p *peer) absorb(other *peer) {
 		e.inbox.reassign(other, p)
 	}
 	p.kept.add(other.kept)
+	e.inbox.announceKept()
 	for _, r := range e.inbox.directedAt(other, p) {
 		r.redirect(p)
 	}

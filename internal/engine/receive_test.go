@@ -1,0 +1,41 @@
+package engine_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/go-ofi/gofabric/av"
+	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/memlink"
+)
+
+// A kept message needs no room among the posted receives, so its arrival ends the wait for some.
+func TestAReceiveThatWaitsForRoomTakesItsMessage(t *testing.T) {
+	for name, alias := range map[string]string{"when it arrives": "", "when its sender is recognised": "/alias"} {
+		onRig(t, memlink.Faults{}, func(r *rig) {
+			from := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"}))
+			to := must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "b", RxDepth: 1}))
+			sender := must(to.AV().Insert(r.Context(), from.Name()+alias))
+			must(0, to.Post(&fabric.Op{Kind: fabric.OpRecvTagged}))
+			ctx, stop := context.WithCancel(r.Context())
+			defer stop()
+			ended := make(chan error, 1)
+			go func() {
+				_, err := to.Recv(ctx, nil, sender)
+				ended <- err
+			}()
+			synctest.Wait()
+			must(from.Do(ctx, &fabric.Op{Kind: fabric.OpSend, Flags: fabric.Delivery, Peer: must(from.AV().Insert(ctx, to.Name()))}))
+			if synctest.Wait(); alias != "" {
+				must(0, from.PostRecv(nil, av.Any, nil))
+				must(0, to.Send(ctx, nil, sender))
+			}
+			if synctest.Wait(); len(ended) == 0 {
+				r.Errorf("it is not woken %s", name)
+			} else if err := <-ended; err != nil {
+				r.Errorf("%s: %v", name, err)
+			}
+		})
+	}
+}
