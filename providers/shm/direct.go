@@ -67,7 +67,7 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	return link.Done
 }
 
-// Anticipate implements link.Anticipator. A prefetch is harmless even if the memory has been unmapped.
+// Anticipate implements link.Anticipator.
 func (t *transport) Anticipate() {
 	shared.Own(t.lastPut)
 	t.lastPut = nil
@@ -205,7 +205,7 @@ func (c *conn) mapView(v *view, n notice, fds descriptors) {
 func (c *conn) forget(v *view) {
 	shared.Unmap(v.mem)
 	delete(c.views, v.id)
-	*v, c.latest = view{}, nil
+	*v, c.latest, c.t.lastPut = view{}, nil, nil
 }
 
 func (c *conn) forgetRegions() {
