@@ -58,6 +58,7 @@ struct gf_entry {
 };
 
 struct gf_batch {
+	int untagged; // the queue's format is FI_CQ_FORMAT_DATA
 	struct gf_entry entries[GF_BATCH];
 	fi_addr_t sources[GF_BATCH];
 	// If err is set, there is one entry, and it failed.

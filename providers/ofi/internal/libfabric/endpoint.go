@@ -67,6 +67,9 @@ func (e *Endpoint) openCQ(d *Domain, info *Info) error {
 	// A hardware queue must hold all that can be posted. Those with larger depths are software, and grow.
 	const largest = 1 << 14
 	attr := C.struct_fi_cq_attr{size: C.size_t(min(info.TxSize+info.RxSize, largest)), format: C.FI_CQ_FORMAT_TAGGED, wait_obj: C.FI_WAIT_FD}
+	if info.Caps&Tagged == 0 { // a provider without tags may lack their format, as verbs does in 1.17
+		attr.format, e.batch.untagged = C.FI_CQ_FORMAT_DATA, 1
+	}
 	var cq *C.struct_fid_cq
 	hasFD := C.fi_cq_open(d.c, &attr, &cq, nil) == 0
 	if !hasFD {

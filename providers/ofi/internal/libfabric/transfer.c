@@ -77,9 +77,20 @@ static ssize_t read_failure(struct fid_cq *cq, struct gf_batch *b) {
 	return 1;
 }
 
+// widen spreads n entries that lack a tag to their places, the last one first.
+static void widen(struct gf_batch *b, ssize_t n) {
+	const size_t size = sizeof(struct fi_cq_data_entry);
+	while (n-- > 0) {
+		memmove(&b->entries[n], (char *)b->entries + n * size, size);
+		b->entries[n].tag = 0;
+	}
+}
+
 ssize_t gf_read(struct fid_cq *cq, int with_sources, struct gf_batch *b) {
 	b->err = 0;
 	ssize_t n = with_sources ? fi_cq_readfrom(cq, b->entries, GF_BATCH, b->sources) : fi_cq_read(cq, b->entries, GF_BATCH);
+	if (b->untagged)
+		widen(b, n);
 	if (n == -FI_EAVAIL)
 		n = read_failure(cq, b);
 	return again_if_interrupted(n) == -FI_EAGAIN ? 0 : n;
