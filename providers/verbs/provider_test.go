@@ -134,6 +134,7 @@ func awaitUsable(t *testing.T, h fabric.Hints) {
 	for deadline := time.Now().Add(patience); refusal(h) != nil && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
+	check(t, refusal(h))
 }
 
 func TestMemlockLimitIsExplained(t *testing.T) {

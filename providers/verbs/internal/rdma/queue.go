@@ -95,8 +95,8 @@ type Flags uint16
 
 // The flags.
 const (
-	Fence     Flags = C.IBV_SEND_FENCE // wait for earlier reads
-	Signalled Flags = C.IBV_SEND_SIGNALED
+	Fence     Flags = C.IBV_SEND_FENCE    // wait for earlier reads
+	Signalled Flags = C.IBV_SEND_SIGNALED //nolint:misspell // C's name
 	Inline    Flags = C.IBV_SEND_INLINE
 )
 
