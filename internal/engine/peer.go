@@ -116,8 +116,8 @@ func (e *endpoint) Removed(r *addr.Record) {
 			posted.Withdraw(fault.New(fault.ErrCanceled, "its address was removed"))
 		}
 	}
-	if p.unbind(r); len(p.records) == 0 {
-		p.bind(e.AV.Hold(r.Name())) // its connection and messages still need a source
+	if p.unbind(r); len(p.records) == 0 || len(p.conns) > 0 {
+		p.bind(e.AV.Hold(r.Name())) // its messages still need a source, and the name may be inserted again
 	}
 	p.forgetIfIdle()
 }

@@ -39,3 +39,17 @@ func TestAReceiveThatWaitsForRoomTakesItsMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestANameThatIsRemovedAndInsertedAgainStillMeansItsPeer(t *testing.T) {
+	onRig(t, memlink.Faults{Alias: true}, func(r *rig) { // so that the peer has another name left
+		ctx := r.Context()
+		from := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"}))
+		to := must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "b"}))
+		must(from.Do(ctx, &fabric.Op{Kind: fabric.OpSend, Flags: fabric.Delivery, Peer: must(from.AV().Insert(ctx, to.Name()))}))
+		must(0, to.AV().Remove(must(to.AV().Insert(ctx, from.Name()))))
+		must(0, to.PostRecv(nil, must(to.AV().Insert(ctx, from.Name())), nil))
+		if s := to.Stats(); s.KeptMessages != 0 || s.Peers != 1 {
+			r.Errorf("%d messages are kept, and there are %d peers", s.KeptMessages, s.Peers)
+		}
+	})
+}
