@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,11 +72,17 @@ func (w *world) complete(o *operation, err error) {
 
 // sender returns the operation that an entry at n tells of.
 func (w *world) sender(n *node, e cq.Entry, kind action) *operation {
-	if e.Flags&cq.RemoteData == 0 || e.Data == 0 || e.Data > uint64(len(w.ops)) || w.ops[e.Data-1].Action != kind {
+	var m *operation
+	switch hasData := e.Flags&cq.RemoteData != 0; {
+	case !hasData && e.Data == 0:
+		m = w.plain[e.Len]
+	case hasData && e.Data != 0 && e.Data <= uint64(len(w.ops)):
+		m = w.ops[e.Data-1]
+	}
+	if m == nil || m.Action != kind {
 		w.failf("%s has an entry for a %s that nobody made: %+v", n.label, kind, e)
 		return nil
 	}
-	m := w.ops[e.Data-1]
 	if source := strings.TrimSuffix(e.Source.String(), "/alias"); m.peer.name != n.name || e.Len != m.Size || !w.MSG && source != m.at.name {
 		w.failf("%v came to %s, with %d bytes and from %v", m, n.label, e.Len, e.Source)
 	}
@@ -185,6 +192,10 @@ func (w *world) checkCaps() {
 				}
 			}
 			peers := len(senders)
+			// A loss parts a sender's two names, and each has an allowance until they are known to be one.
+			if w.disturbed && slices.ContainsFunc(w.ops, func(o *operation) bool { return o.at == n && isAlias(o.name) }) {
+				peers *= 2
+			}
 			if n.PeerBytes != 0 && s.KeptBytes > peers*n.PeerBytes || n.PeerEnvelopes != 0 && s.KeptMessages > peers*n.PeerEnvelopes ||
 				n.MaxKeptBytes != 0 && s.KeptBytes > n.MaxKeptBytes+peers*floor {
 				w.failf("%s, with %d senders and limits %+v, has %+v", n.label, peers, n.seat, s)
@@ -228,9 +239,9 @@ func (w *world) checkNothingStuck() {
 func (w *world) checkRecovery(living []*node) {
 	for _, from := range living {
 		for _, to := range living {
-			hello := func() error {
+			hello := func() error { // not plain, so that it stays empty and fits any allowance
 				defer w.drain(to)
-				return w.do(w.newOperation(step{Action: send, Flags: fabric.Delivery, Blocking: true, Time: time.Minute}, from, to))
+				return w.do(w.newOperation(step{Action: send, Variant: 3, Flags: fabric.Delivery, Blocking: true, Time: time.Minute}, from, to))
 			}
 			if err := hello(); err != nil {
 				if again := hello(); again != nil {
@@ -305,7 +316,9 @@ func (w *world) checkEffect(o *operation) {
 func (w *world) checkOrder(m *operation) {
 	r := m.taker
 	// A receive for an alias waits until that is known. One from any returns if its message is cut off.
-	steady := func(r *operation) bool { return !r.redeems && !isAlias(r.name) && (!w.disturbed || w.MSG) }
+	steady := func(r *operation) bool {
+		return !r.redeems && !isAlias(r.name) && !w.knownByAliasAlone(r) && (!w.disturbed || w.MSG)
+	}
 	for _, o := range w.ops {
 		switch {
 		case o.Action == send && o.precedes(m) && o.taker != nil && o.taker.at == r.at && !o.taker.redeems:
@@ -318,6 +331,14 @@ func (w *world) checkOrder(m *operation) {
 			}
 		}
 	}
+}
+
+// knownByAliasAlone reports whether r's node may have dialled its peer by the alias, and not believed the
+// name that it answered with.
+func (w *world) knownByAliasAlone(r *operation) bool {
+	return w.Faults.Unverified && r.peer != nil && slices.ContainsFunc(w.ops, func(o *operation) bool {
+		return o.at == r.at && o.name == nameOf(r.peer, true) && o.Action != receive && o.Action != peek
+	})
 }
 
 func (w *world) checkNode(n *node) {

@@ -38,6 +38,12 @@ var mutants = []mutant{
 	{"both ends choose among crossed dials", "attach.go", "\tcase e.id < h.ID:\n", ""},
 	{"an alias's queue is merged out of order", "peer.go", "prev.serial > t.serial", "true"},
 	{"a region closes under a transfer", "region.go", "if r.users > 0 {", "if false {"},
+	{"a plain send passes those that wait", "express.go", "!c.clearAhead() || ", "!c.takesWork() || "},
+	{"a plain send spends no credit", "express.go", "c.spendCredit(len(buf))", ""},
+	{"a plain receive ignores what is kept", "express.go", "kept.Len()|len(box.starved) != 0", "kept == nil"},
+	{"a receive in line passes a posted one", "express.go", "older.Len() > 0", "older == nil"},
+	{"a receive in line takes any message", "express.go", "!r.Accepts(b.Tag, c.peer.key) || ", ""},
+	{"a receive in line cannot be ended", "inbox.go", "b.settle()", ""},
 }
 
 // TestMutants shows that the simulation can fail. Each mutant needs a build of its own, so without

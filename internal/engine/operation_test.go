@@ -17,13 +17,15 @@ import (
 )
 
 const (
-	largest  = 70_000
-	anyTag   = 3 // in a receive
-	guardLen = 8
-	poisoned = 0xDB
+	largest    = 70_000
+	injectSize = 8192
+	anyTag     = 3 // in a receive
+	guardLen   = 8
+	poisoned   = 0xDB
 )
 
-// operation is what the model knows of one. Its id travels as remote data, and decides its bytes.
+// operation is what the model knows of one. Its id decides its bytes, and travels as remote data. A plain message
+// has none, and is known by its length.
 type operation struct {
 	step
 	id       int
@@ -150,7 +152,7 @@ func (o *operation) shapeReceive() {
 func (w *world) shapeTransmit(o *operation) bool {
 	op, target := &o.op, o.peer
 	op.Flags, op.Remote = o.Flags, target.remote
-	if o.Size > 8192 || o.Action == read {
+	if o.Size > injectSize || o.Action == read {
 		op.Flags &^= fabric.Inject
 	}
 	if o.Action == read || o.Action == add {
@@ -162,10 +164,12 @@ func (w *world) shapeTransmit(o *operation) bool {
 	var content []byte
 	switch o.Action {
 	case send:
+		if o.Variant%2 == 1 || !w.makePlain(o) {
+			op.Flags |= fabric.RemoteData
+		}
 		if op.Kind, content = fabric.OpSend, pattern(o.id, o.Size); o.Tag != 0 {
 			op.Kind, op.Tag = fabric.OpSendTagged, uint64(o.Tag)
 		}
-		op.Flags |= fabric.RemoteData
 	case write:
 		if target.nextSlot+o.Size > regionSize {
 			return false
@@ -196,6 +200,19 @@ func (w *world) shapeTransmit(o *operation) bool {
 	}
 	o.lend(content)
 	return true
+}
+
+// makePlain gives a small message the nearest length that no other plain one has, if there is one.
+func (w *world) makePlain(o *operation) bool {
+	for distance := 0; distance < injectSize && o.Size <= injectSize; distance++ {
+		for _, size := range []int{o.Size - distance, o.Size + distance} {
+			if size >= 0 && size <= injectSize && w.plain[size] == nil {
+				o.Size, w.plain[size] = size, o
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (w *world) unredeemedClaims(n *node) (claims []*operation) {

@@ -87,7 +87,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
 	}
 	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
-	episodes := []*rapid.Generator[[]step]{volleys(aliases)}
+	episodes := []*rapid.Generator[[]step]{volleys(aliases), rallies(aliases)}
 	if !seldom(t, "calm") {
 		actions = append(actions, cut, silence, kill, shutDown, restart, remove)
 		episodes = append(episodes, ambushes(s.Faults.Delay, aliases))
@@ -106,6 +106,21 @@ func volleys(aliases bool) *rapid.Generator[[]step] {
 			s.At, s.Peer, s.Hurry, s.Repeat = volley[0].At, volley[0].Peer, true, min(s.Repeat, 2)
 		}
 		return append(volley, steps([]action{wait}, false).Draw(t, "wait"))
+	})
+}
+
+// rallies are receives and then the small messages for them, which is what the short ways are for.
+func rallies(aliases bool) *rapid.Generator[[]step] {
+	return rapid.Custom(func(t *rapid.T) []step {
+		receives := rapid.SliceOfN(steps([]action{receive}, aliases), 2, 6).Draw(t, "receives")
+		sends := rapid.SliceOfN(steps([]action{send}, aliases), len(receives), len(receives)).Draw(t, "sends")
+		first := receives[0]
+		for i := range receives {
+			r, s := &receives[i], &sends[i]
+			r.At, r.Peer, r.Tag, r.Repeat = first.At, first.Peer, first.Tag, 1
+			s.At, s.Peer, s.Tag, s.Repeat, s.Size = first.Peer, first.At, first.Tag, 1, min(s.Size, 900)
+		}
+		return append(receives, sends...)
 	})
 }
 

@@ -31,6 +31,7 @@ type world struct {
 	clock     int  // orders what the model knows
 	disturbed bool // something has happened that may fail operations
 	fetched   map[fetch]bool
+	plain     map[int]*operation // messages, by length
 	trace     []string
 	failures  []string
 }
@@ -96,6 +97,7 @@ func must[T any](v T, err error) T {
 
 func (w *world) run() {
 	w.network, w.start, w.fetched = memlink.New(w.Faults), time.Now(), make(map[fetch]bool)
+	w.plain = make(map[int]*operation)
 	defer w.network.Close()
 	if w.MSG {
 		w.connectPair()
@@ -332,6 +334,17 @@ func (w *world) drain(n *node) (count int) {
 	return count
 }
 
+func (w *world) completed() (count int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, o := range w.ops {
+		if o.done {
+			count++
+		}
+	}
+	return count
+}
+
 // finish mends the network, and expects all that was begun to end and all that is left to work.
 func (w *world) finish() {
 	var living []*node
@@ -355,7 +368,11 @@ func (w *world) finish() {
 				quiet = -1
 			}
 		}
-		pause(2 * w.PeerTimeout)
+		// Calls that wait for room in a dead peer's queue fail a queueful at a time.
+		before := w.completed()
+		if pause(2 * w.PeerTimeout); w.completed() > before {
+			quiet = -1
+		}
 	}
 	w.locked(w.checkNothingStuck)
 	if !w.MSG {
