@@ -54,6 +54,7 @@ type Loop struct {
 	source Source
 	mode   Mode
 	closed bool
+	wake   func() // Wake, bound once: `go l.Wake()` would allocate each time
 
 	armed    bool
 	stirred  bool // Unlock must look at the arming again
@@ -77,7 +78,7 @@ func New() *Loop { return &Loop{source: still{}, mode: Cooperative} }
 func (l *Loop) Drive(source Source, mode Mode) {
 	l.Lock()
 	defer l.Unlock()
-	l.source, l.mode = source, mode
+	l.source, l.mode, l.wake = source, mode, l.Wake
 	l.oneThread = runtime.GOMAXPROCS(0) == 1 && mode == Spinning
 	l.watch()
 }
@@ -116,7 +117,7 @@ func (l *Loop) Stir() { l.stirred = true }
 func (l *Loop) settle() {
 	if !l.closed && !l.spinning && (l.armed || l.hot()) {
 		if l.armed = l.source.Arm(); !l.armed {
-			go l.Wake()
+			go l.wake()
 		}
 	}
 	l.stirred = false
