@@ -143,6 +143,9 @@ func (c *conn) listen(passed time.Duration) {
 func (c *conn) probe() {
 	if c.opened && !c.foreign {
 		c.watch()
+		if c.life.heard { // before the ping, so it is no answer
+			c.life.heard, c.life.silence = false, -c.tickInterval()
+		}
 		c.life.pinged = true
 		c.control(control{kind: link.Ping})
 	}

@@ -33,3 +33,26 @@ func TestSilenceIsTimedBesideAShorterPeerTimeout(t *testing.T) {
 		}
 	})
 }
+
+// Where a name cannot be verified, only a ping shows that its earlier owner is gone.
+func TestNamePassesToASuccessorWhileNothingIsSent(t *testing.T) {
+	onRig(t, memlink.Faults{Unverified: true}, func(r *rig) {
+		ctx := r.Context()
+		server := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "server"}))
+		greet := func(d *fabric.Domain) *fabric.Endpoint {
+			client := must(d.OpenEndpoint(fabric.EndpointAttr{Source: "client"}))
+			must(0, client.Send(ctx, nil, must(client.AV().Insert(ctx, server.Name()))))
+			must(server.Recv(ctx, nil, av.Any))
+			time.Sleep(time.Second)
+			return client
+		}
+		greet(r.domains[1])
+		r.hosts[1].Kill(true)
+		successor := greet(r.domains[2])
+		time.Sleep(time.Minute)
+		op := fabric.Op{Kind: fabric.OpSend, Flags: fabric.Delivery, Peer: must(server.AV().Insert(ctx, successor.Name()))}
+		if _, err := server.Do(ctx, &op); err != nil {
+			r.Error(err)
+		}
+	})
+}

@@ -9,11 +9,11 @@ import (
 	"github.com/go-ofi/gofabric/internal/memlink"
 )
 
-// rig is two hosts with a domain each, on a fake clock.
+// rig is three hosts with a domain each, on a fake clock.
 type rig struct {
 	*testing.T
-	hosts   [2]*memlink.Host
-	domains [2]*fabric.Domain
+	hosts   [3]*memlink.Host
+	domains [3]*fabric.Domain
 }
 
 func onRig(t *testing.T, faults memlink.Faults, test func(r *rig)) {
