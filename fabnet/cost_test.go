@@ -7,21 +7,15 @@ import (
 	"net"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/go-ofi/gofabric/fabnet"
+	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 )
-
-// racing reports whether the race detector is on, under which pools drop what they are given.
-func racing() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 func roundTrip(t testing.TB, c net.Conn, buf []byte) {
 	if _, err := c.Write(buf); err != nil {
@@ -41,7 +35,7 @@ func TestNoAllocation(t *testing.T) {
 				_ = c.SetDeadline(time.Now().Add(time.Minute))
 				roundTrip(t, c, buf)
 			})
-			if allocations > 0 && !racing() {
+			if allocations > 0 && !testenv.Racing() {
 				t.Errorf("a round trip of %d bytes under a deadline allocates %v times", size, allocations)
 			}
 		}

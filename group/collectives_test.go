@@ -301,7 +301,7 @@ func TestNoAllocation(t *testing.T) {
 		g, ctx := lead(t), t.Context()
 		for _, v := range [][]float64{nil, make([]float64, 8)} {
 			must(t, g.Broadcast(ctx, raw.Bytes([]int{runs + 1, len(v)}), 0))
-			if n := testing.AllocsPerRun(runs, func() { must(t, repeat(ctx, g, 1, v)) }); n > 0 {
+			if n := testing.AllocsPerRun(runs, func() { must(t, repeat(ctx, g, 1, v)) }); n > 0 && !testenv.Racing() {
 				t.Errorf("a collective of %d numbers allocates %v times", len(v), n)
 			}
 		}

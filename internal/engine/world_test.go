@@ -201,9 +201,14 @@ func pause(d time.Duration) {
 	synctest.Wait()
 }
 
+func (w *world) hasGone(n *node) (gone bool) {
+	w.locked(func() { gone = n.gone })
+	return gone
+}
+
 func (w *world) take(s step) {
 	at := s.At % len(w.seated)
-	if w.seated[at].gone && !w.MSG && s.Variant%2 == 0 {
+	if w.hasGone(w.seated[at]) && !w.MSG && s.Variant%2 == 0 {
 		w.disturb(step{Action: restart}, at, w.seated[at])
 	}
 	n, peer := w.seated[at], w.seated[s.Peer%len(w.seated)]
@@ -263,7 +268,7 @@ func (w *world) disturb(s step, at int, peer *node) {
 	case shutDown:
 		w.leave(n, s.Time)
 	default:
-		if !n.leaving || s.Action == restart && !n.gone {
+		if !n.leaving || s.Action == restart && !w.hasGone(n) {
 			n.killed = true
 			n.host.Kill(s.Variant%2 == 1)
 			w.leave(n, 0)

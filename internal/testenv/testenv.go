@@ -5,6 +5,8 @@ package testenv
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -41,3 +43,10 @@ func Missing(t testing.TB, format string, args ...any) {
 
 // Long reports whether GOFABRIC_LONG asks for sweeps and soaks at their full size.
 func Long() bool { return os.Getenv("GOFABRIC_LONG") != "" }
+
+// Racing reports whether the race detector is on. A sync.Pool then drops a quarter of what it is given, so
+// allocations cannot be counted.
+func Racing() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
