@@ -23,7 +23,7 @@ const (
 	minWindow = 4 << 10
 	minShare  = 16 << 10
 	// A mirrored payload is read without one, so the lender is of help only from minMirroredShare.
-	minMirroredShare = 128 << 10
+	minMirroredShare = 1 << 20
 	cacheLine        = 64
 	// minWakingShare is worth waking the lender for.
 	minWakingShare = 512 << 10
