@@ -82,7 +82,7 @@ func (s *stream) consume(b []byte) {
 		}
 		size, whole := h.Len, h.Len <= len(b)-n
 		if size > 0 {
-			s.bulk = size >= 2*directSize
+			s.bulk = size >= inputSize
 		}
 		switch {
 		case whole && s.sink.Deliver(h, b[n:n+size]):
