@@ -61,7 +61,7 @@ func TestLinks(t *testing.T) {
 		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {
-				target = filepath.Join(filepath.Dir(page), match[1])
+				target = filepath.Join(filepath.Dir(page), strings.Trim(match[1], "<>"))
 			}
 			if _, err := os.Stat(filepath.Join(top, target)); err != nil {
 				t.Errorf("%s has a dead link: %v", page, err)
