@@ -68,7 +68,7 @@ func (e *Endpoint) accessPlain(op *Op, peer *addr.Record, call *driver.Call) boo
 	to.Peer, to.Buf, to.Token, to.Call = peer, op.Buf, op.Token, call
 	e.translateRemote(op)
 	posted := e.short.express.AccessNow(to)
-	to.Buf, to.Token, to.Call = nil, nil, nil
+	e.forget()
 	return posted
 }
 

@@ -25,15 +25,8 @@ func (c *conn) reaches(kind driver.OpKind, pieces []driver.Piece) bool {
 
 // AccessNow implements driver.Express. It needs no transmit, unless the link has yet to finish.
 func (e *endpoint) AccessNow(op *driver.Op) bool {
-	p := e.only
-	if op.Peer != nil {
-		p = e.bound(op.Peer)
-	}
-	if p == nil || p.conn == nil {
-		return false
-	}
-	c, piece := p.conn, &op.Pieces[0]
-	if c.direct == nil || op.Len > link.SmallPayload || !c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
+	c, piece := e.connTo(op.Peer), &op.Pieces[0]
+	if c == nil || c.direct == nil || op.Len > link.SmallPayload || !c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
 		return false
 	}
 	if piece.Offset > piece.Remote.Len || uint64(op.Len) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
@@ -45,13 +38,13 @@ func (e *endpoint) AccessNow(op *driver.Op) bool {
 	}
 	c.count(op.Kind, op.Len)
 	if result == link.Pending {
-		t := p.newTransmit(op)
+		t := c.peer.newTransmit(op)
 		t.conn = c
 		c.lend(t)
 		t.finish(nil)
 		c.watch()
 	} else if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, p.addressed(op.Peer)
+		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, c.peer.addressed(op.Peer)
 	}
 	if result == link.Pending && c.gathers(op.Flags, op.Call != nil) {
 		c.markDirty()

@@ -14,15 +14,8 @@ import (
 
 // SendNow implements driver.Express. It needs no transmit.
 func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, blocking bool) bool {
-	p := e.only
-	if to != nil {
-		p = e.bound(to)
-	}
-	if p == nil || p.conn == nil {
-		return false
-	}
-	c := p.conn
-	if !c.clearAhead() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
+	c := e.connTo(to)
+	if c == nil || !c.clearAhead() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
 		return false
 	}
 	brief, gather := link.NewBrief(kind == driver.OpSendTagged, tag, uint32(c.in.received)), c.gathers(flags, blocking)
@@ -39,6 +32,18 @@ func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.
 	}
 	c.watch()
 	return true
+}
+
+// connTo returns the connection that a transmit to r would take, or nil if there is none yet.
+func (e *endpoint) connTo(r *addr.Record) *conn {
+	p := e.only
+	if r != nil {
+		p = e.bound(r)
+	}
+	if p == nil {
+		return nil
+	}
+	return p.conn
 }
 
 // expander is the link.Briefer of a link that is not one.
