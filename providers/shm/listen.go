@@ -26,6 +26,10 @@ const (
 	// Free ports are drawn from the range that programs do not choose for themselves.
 	firstFreePort = 32768
 	portDraws     = 1000
+	// The first draws also avoid the ports that Linux hands out by default, since an endpoint that adopts a
+	// TCP listener needs the port of that here too.
+	firstQuietPort = 61000
+	quietDraws     = 100
 	// acceptPause follows a failure to accept, which is usually a lack of descriptors.
 	acceptPause = 20 * time.Millisecond
 	// handshakeGrace is how long a dial may stay silent while others wait for its place.
@@ -73,9 +77,13 @@ func listen(c config, kind driver.EndpointType, a driver.ListenAttr, offer func(
 }
 
 func (l *listener) bind(source address) (err error) {
-	for range portDraws {
+	for draw := range portDraws {
 		if l.address = source; source == (address{}) {
-			l.address.port = firstFreePort + rand.N[uint16](1<<16-firstFreePort)
+			first := firstQuietPort
+			if draw >= quietDraws {
+				first = firstFreePort
+			}
+			l.address.port = uint16(first + rand.N(1<<16-first))
 		}
 		l.socket, err = l.config.place.bind(l.address)
 		if !errors.Is(err, unix.EADDRINUSE) || l.address == source {
