@@ -84,15 +84,15 @@ func (e *Endpoint) do(ctx context.Context, op *Op, entry *cq.Entry) error {
 func (e *Endpoint) submitWhenRoom(ctx context.Context, op *Op, call *driver.Call) error {
 	cut := ctx.Err()
 	if cut == nil {
-		if e.isPlain(op) && e.postPlain(op, call) {
+		if e.postPlain(op, call) {
 			return nil
 		}
-		err := e.submit(op, call, false)
+		err := e.submit(op, call)
 		if !full(err) {
 			return err
 		}
 		if cut = e.loop.Wait(ctx, &e.changed, func() bool {
-			err = e.submit(op, call, false)
+			err = e.submit(op, call)
 			return !full(err)
 		}); cut == nil {
 			return err

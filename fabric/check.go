@@ -207,10 +207,14 @@ func (e *Endpoint) translateRemote(op *Op) {
 	if len(to.Pieces) != 1 {
 		to.Pieces = append(to.Pieces[:0], driver.Piece{})
 	}
-	// Field by field, since a copy of a temporary stalls on the stores that built it.
-	p, r := &to.Pieces[0], &op.Remote
-	p.Remote.Key, p.Remote.Base, p.Remote.Len, p.Offset, p.Len = r.Key, r.Base, r.Len, op.Offset, to.Len
-	p.Remote.Handle, p.Remote.Addr, p.Remote.Access = r.handle, r.addr, r.access
+	op.describePiece(&to.Pieces[0], to.Len)
+}
+
+// describePiece goes field by field, since a copy of a temporary stalls on the stores that built it.
+func (op *Op) describePiece(p *driver.Piece, size int) {
+	r, to := &op.Remote, &p.Remote
+	to.Key, to.Base, to.Len, to.Handle, to.Addr, to.Access = r.Key, r.Base, r.Len, r.handle, r.addr, r.access
+	p.Offset, p.Len = op.Offset, size
 }
 
 func (e *Endpoint) translateAtomic(op *Op) error {

@@ -140,7 +140,8 @@ func (e *Endpoint) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	if !e.shutDown {
-		e.shutDown, e.short.kinds = true, 0
+		e.shutDown = true
+		e.short.close()
 		e.changed.Notify()
 		e.inner.Shutdown()
 	}

@@ -3,6 +3,7 @@ package fabric
 import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/internal/addr"
+	"github.com/go-ofi/gofabric/internal/cacheline"
 	"github.com/go-ofi/gofabric/internal/driver"
 )
 
@@ -11,9 +12,16 @@ import (
 type shortWay struct {
 	express driver.Express
 	tx      driver.Lane
-	maxLen  int    // of a transmit
-	kinds   uint16 // a bit for each that may take it; under the loop's lock
+	table   *addr.Table // nil if there is only one peer
+	maxLen  int         // of a transmit
+	piece   driver.Piece
+	// allowed has the flags that each kind may have, with open if it may take the short way at all. It is under
+	// the loop's lock.
+	allowed [16]Flags
 }
+
+// open is a flag that no operation has.
+const open Flags = 1 << 31
 
 func (e *Endpoint) openShortWay() {
 	const needs = CapMsg | CapTagged | CapDirectedRecv | CapRMA
@@ -21,54 +29,47 @@ func (e *Endpoint) openShortWay() {
 	if !ok || e.info.Caps&needs != needs {
 		return
 	}
-	e.short.express, e.short.kinds = express, 1<<OpSend|1<<OpSendTagged|1<<OpWrite|1<<OpRead
-	e.short.maxLen = min(e.info.InjectSize, e.info.MaxMsgSize)
+	s := &e.short
+	s.express, s.maxLen = express, min(e.info.InjectSize, e.info.MaxMsgSize)
+	if e.info.Type != MSG {
+		s.table = e.table
+	}
+	const all = open | Flags(driver.ExpressFlags)
+	s.allowed = [16]Flags{OpSend: all, OpSendTagged: all, OpWrite: all, OpRead: all &^ Inject}
 	if !e.sharesRecvs {
-		e.short.kinds |= 1<<OpRecv | 1<<OpRecvTagged
+		s.allowed[OpRecv], s.allowed[OpRecvTagged] = all&^(Inject|Local), all&^(Inject|Local)
 	}
 }
 
-func (e *Endpoint) isPlain(op *Op) bool {
-	return e.short.kinds>>op.Kind&1 != 0 && op.Flags&^Flags(driver.ExpressFlags) == 0 && len(op.Vec)|op.MaxAlloc == 0
+func (s *shortWay) close() { clear(s.allowed[:]) }
+
+func (s *shortWay) admits(op *Op, peer *addr.Record) bool {
+	return int(op.Kind) < len(s.allowed) && (op.Flags^open)&^s.allowed[op.Kind] == 0 && op.Flags < open && len(op.Vec)|op.MaxAlloc == 0 &&
+		(peer == nil || peer.In(s.table))
 }
 
 // postPlain reports whether the provider has accepted op.
-func (e *Endpoint) postPlain(op *Op, call *driver.Call) bool {
-	peer := addr.Handle(op.Peer).Record()
-	if peer != nil && (!peer.In(e.table) || e.info.Type == MSG) {
-		return false
-	}
+func (e *Endpoint) postPlain(op *Op, call *driver.Call) (posted bool) {
+	s, peer := &e.short, addr.Handle(op.Peer).Record()
 	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)
-	needsSlot := call == nil && op.Flags&NoCompletion == 0
-	if kind.Receives() {
-		return op.Flags&(Inject|Local) == 0 && (!needsSlot || e.rxCQ.HasRoom()) &&
-			e.short.express.RecvNow(peer, op.Buf, op.Tag, op.Ignore, kind, flags, op.Token, call)
+	switch {
+	case !s.admits(op, peer):
+	case kind.Receives():
+		if e.rxCQ.HasRoom() || !needsSlot(op, call) {
+			posted = s.express.RecvNow(peer, op.Buf, op.Tag, op.Ignore, kind, flags, op.Token, call)
+		}
+	case len(op.Buf) > s.maxLen || needsSlot(op, call) && !e.txCQ.HasRoom():
+	case op.Kind < OpWrite:
+		cacheline.Use(&e.loop.NextWrite)
+		posted = s.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil)
+		if posted && (op.Flags&NoCompletion == 0 || call != nil || s.tx.Counter != nil) {
+			e.completePlain(op, call)
+		}
+	case len(op.Pieces) == 0:
+		cacheline.Use(&e.loop.NextWrite)
+		op.describePiece(&s.piece, len(op.Buf))
+		posted = s.express.AccessNow(peer, op.Buf, &s.piece, kind, flags, call, op.Token)
 	}
-	if len(op.Buf) > e.short.maxLen || needsSlot && !e.txCQ.HasRoom() {
-		return false
-	}
-	if op.Kind >= OpWrite {
-		return e.accessPlain(op, peer, call)
-	}
-	if !e.short.express.SendNow(peer, op.Buf, op.Tag, kind, flags, call != nil) {
-		return false
-	}
-	if op.Flags&NoCompletion == 0 || call != nil || e.short.tx.Counter != nil {
-		e.completePlain(op, call)
-	}
-	return true
-}
-
-func (e *Endpoint) accessPlain(op *Op, peer *addr.Record, call *driver.Call) bool {
-	if len(op.Pieces) != 0 || op.Remote.access&driver.Direct == 0 || op.Kind == OpRead && op.Flags&Inject != 0 {
-		return false
-	}
-	to := &e.op
-	to.Kind, to.Flags, to.Len = driver.OpKind(op.Kind), driver.Flags(op.Flags), len(op.Buf)
-	to.Peer, to.Buf, to.Token, to.Call = peer, op.Buf, op.Token, call
-	e.translateRemote(op)
-	posted := e.short.express.AccessNow(to)
-	e.forget()
 	return posted
 }
 

@@ -35,19 +35,22 @@ func (e *Endpoint) Post(op *Op) error {
 	if e == nil || e.inner == nil || op == nil {
 		return e.errNoOp()
 	}
-	e.loop.Lock()
-	if e.isPlain(op) && e.postPlain(op, nil) {
-		e.loop.Unlock()
+	loop := e.loop
+	if loop.Lock(); e.postPlain(op, nil) {
+		loop.Unlock()
 		return nil
 	}
-	err := e.submit(op, nil, op.Flags&NoCompletion == 0)
+	err := e.submit(op, nil)
 	if full(err) { // a program that only posts must not depend on the watchdog for room
-		e.loop.Poll()
-		err = e.submit(op, nil, op.Flags&NoCompletion == 0)
+		loop.Poll()
+		err = e.submit(op, nil)
 	}
-	e.loop.Unlock()
+	loop.Unlock()
 	return err
 }
+
+// needsSlot reports whether op's success would add an entry to a queue.
+func needsSlot(op *Op, call *driver.Call) bool { return op.Flags&NoCompletion == 0 && call == nil }
 
 func full(err error) bool { return err == ErrAgain } //nolint:errorlint // it is never wrapped
 
@@ -59,7 +62,7 @@ func (e *Endpoint) errNoOp() error {
 }
 
 // submit hands op to the provider, under the lock.
-func (e *Endpoint) submit(op *Op, call *driver.Call, needsSlot bool) error {
+func (e *Endpoint) submit(op *Op, call *driver.Call) error {
 	queue, receives := e.txCQ, driver.OpKind(op.Kind).Receives()
 	if receives {
 		queue = e.rxCQ
@@ -70,9 +73,9 @@ func (e *Endpoint) submit(op *Op, call *driver.Call, needsSlot bool) error {
 	err := e.translate(op)
 	switch {
 	case err != nil:
-	case needsSlot && queue.Closed():
+	case needsSlot(op, call) && queue.Closed():
 		err = fault.Closed("completion queue")
-	case needsSlot && queue.Full():
+	case needsSlot(op, call) && queue.Full():
 		err = ErrAgain
 	default:
 		e.op.Call = call

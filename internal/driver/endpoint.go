@@ -72,7 +72,7 @@ type Express interface {
 	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
 	// AccessNow starts a write or read of one buffer and one piece, with only ExpressFlags, if it can go
 	// past the peer's CPU at once. It has then been posted.
-	AccessNow(op *Op) (posted bool)
+	AccessNow(to *addr.Record, buf []byte, piece *Piece, kind OpKind, flags Flags, call *Call, token any) (posted bool)
 	// Settle gives the calls that RecvNow took their Handle.
 	Settle()
 }

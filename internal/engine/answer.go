@@ -28,6 +28,11 @@ func (c *conn) nudge() {
 	}
 }
 
+// waitsForAck reports whether an acknowledgement could do more than raise the count.
+func (c *conn) waitsForAck() bool {
+	return c.out.awaiting.Len()|c.peer.queue.Len() != 0 || c.ep.closing || c.gotBye
+}
+
 // onAck takes a Go peer's count of the operations that it has received.
 func (c *conn) onAck(count uint32) bool {
 	out := &c.out

@@ -16,6 +16,7 @@ type conn struct {
 
 	link       link.Link
 	briefer    link.Briefer
+	pack       *link.Pack
 	direct     link.Direct // or nil
 	maxPayload int
 	foreign    bool
@@ -48,6 +49,7 @@ func (p *peer) start(l link.Link) (*conn, error) {
 	if c.briefer, _ = l.(link.Briefer); c.briefer == nil {
 		c.briefer = (*expander)(c)
 	}
+	c.pack = c.briefer.Pack()
 	if err := l.Start(c); err != nil {
 		l.Close()
 		return nil, fault.New(fault.ErrUnreachable, "%w", err)

@@ -43,7 +43,10 @@ func (c *conn) hasCredit(size int) bool {
 	return c.out.credit.envelopes > 0 && c.out.credit.bytes >= size || c.foreign
 }
 
-func (c *conn) spendCredit(size int) { c.out.credit.add(amount{-1, -size}) }
+func (c *conn) spendCredit(size int) {
+	c.out.credit.envelopes--
+	c.out.credit.bytes -= size
+}
 
 func (c *conn) ask() {
 	if credit := &c.out.credit; credit.askedUpTo == credit.answeredUpTo {
@@ -90,13 +93,23 @@ func (c *conn) charge(size int) bool {
 	if w.granted.envelopes == 0 || w.granted.bytes < size {
 		return c.fail(link.Violation("it sent a message of %d bytes without credit", size))
 	}
-	w.granted.add(amount{-1, -size})
-	c.ep.inbox.granted -= envelopeCost + size
-	if w.granted.envelopes <= w.low.envelopes || w.granted.bytes < w.low.bytes {
-		w.used = true
-		c.grantSoon()
+	if c.spendWindow(amount{1, size}) {
+		c.replenish()
 	}
 	return true
+}
+
+func (c *conn) spendWindow(a amount) (low bool) {
+	w := &c.window
+	w.granted.envelopes -= a.envelopes
+	w.granted.bytes -= a.bytes
+	c.ep.inbox.granted -= a.cost()
+	return w.granted.envelopes <= w.low.envelopes || w.granted.bytes < w.low.bytes
+}
+
+func (c *conn) replenish() {
+	c.window.used = true
+	c.grantSoon()
 }
 
 func (c *conn) chargeNotice() bool {

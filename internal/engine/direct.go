@@ -1,52 +1,58 @@
 package engine
 
 import (
+	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
 )
 
 // goesDirect reports whether t can bypass the peer's CPU.
 func (c *conn) goesDirect(t *transmit) bool {
-	return !t.applied && len(t.from.rest)+len(t.into.rest) == 0 && c.reaches(t.kind, t.pieces)
+	return !t.applied && len(t.from.rest)+len(t.into.rest) == 0 && (t.kind == driver.OpWrite || t.kind == driver.OpRead) &&
+		len(t.pieces) == 1 && isDirect(t.kind, &t.pieces[0]) && c.out.accessesDone()
 }
 
-// reaches reports whether an access can go directly without passing one that did not.
-func (c *conn) reaches(kind driver.OpKind, pieces []driver.Piece) bool {
+// isDirect reports whether a write's or a read's Remote says that it can.
+func isDirect(kind driver.OpKind, p *driver.Piece) bool {
 	needs := driver.Direct | driver.RemoteWrite
 	if kind == driver.OpRead {
 		needs = driver.Direct | driver.RemoteRead
-	} else if kind != driver.OpWrite {
-		return false
 	}
-	p := &pieces[0]
-	return p.Remote.Access&needs == needs && p.Remote.Len != 0 && len(pieces) == 1 && p.Len > 0 &&
-		c.out.lastAccess <= c.out.acked && c.out.reading.Len() == 0
+	return p.Remote.Access&needs == needs && p.Remote.Len != 0 && p.Len > 0
 }
 
+// accessesDone reports whether a direct access would pass none that went in frames.
+func (o *outbound) accessesDone() bool { return o.lastAccess <= o.acked && o.reading.Len() == 0 }
+
 // AccessNow implements driver.Express. It needs no transmit, unless the link has yet to finish.
-func (e *endpoint) AccessNow(op *driver.Op) bool {
-	c, piece := e.connTo(op.Peer), &op.Pieces[0]
-	if c == nil || c.direct == nil || op.Len > link.SmallPayload || !c.reaches(op.Kind, op.Pieces) || !c.clearAhead() {
+func (e *endpoint) AccessNow(to *addr.Record, buf []byte, piece *driver.Piece, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) bool {
+	c := e.connTo(to)
+	if c == nil || c.direct == nil || !isDirect(kind, piece) || !c.out.accessesDone() || !c.out.idle() || !c.peer.clearAhead() || !c.takesWork() {
 		return false
 	}
-	if piece.Offset > piece.Remote.Len || uint64(op.Len) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
+	if piece.Offset > piece.Remote.Len || uint64(len(buf)) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
 		return false
 	}
-	result := c.access(op.Kind, piece, op.Buf)
-	if result == link.Full || result == link.Declined {
+	var result link.Result
+	if kind == driver.OpWrite {
+		result = c.direct.Put(piece, buf, true)
+	} else {
+		result = c.direct.Get(piece, buf, true)
+	}
+	if c.checkFull(result); result == link.Full || result == link.Declined {
 		return false
 	}
-	c.count(op.Kind, op.Len)
+	c.count(kind, len(buf))
 	if result == link.Pending {
-		t := c.peer.newTransmit(op)
+		t := c.peer.newTransmit(&driver.Op{Kind: kind, Flags: flags, Peer: to, Len: len(buf), Token: token, Call: call})
 		t.conn = c
 		c.lend(t)
 		t.finish(nil)
 		c.watch()
-	} else if entry := e.Tx.Complete(op.Call, op.Flags, nil); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = op.Token, op.Kind.EntryFlags(), op.Len, c.peer.addressed(op.Peer)
+	} else if entry := e.Tx.Complete(call, flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Source = token, kind.EntryFlags(), len(buf), c.peer.addressed(to)
 	}
-	if result == link.Pending && c.gathers(op.Flags, op.Call != nil) {
+	if result == link.Pending && c.gathers(flags, call != nil) {
 		c.markDirty()
 	} else if !c.link.Flush() {
 		c.domain.loop.Stir()

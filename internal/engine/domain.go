@@ -30,11 +30,10 @@ var Limits = driver.Limits{
 
 // domain implements driver.Domain for package fabric, and progress.Source for its loop.
 type domain struct {
-	provider    string
-	loop        *progress.Loop
-	logger      *slog.Logger
-	transport   link.Transport
-	anticipator link.Anticipator // or nil
+	provider  string
+	loop      *progress.Loop
+	logger    *slog.Logger
+	transport link.Transport
 
 	conns   map[*conn]struct{}
 	dirty   list.List[conn] // those that need service
@@ -57,7 +56,6 @@ func NewDomain(info driver.Info, a driver.DomainAttr, open func(link.Host) (link
 	if d.transport, err = open(link.Host{Loop: d.loop, Logger: a.Logger}); err != nil {
 		return nil, err
 	}
-	d.anticipator, _ = d.transport.(link.Anticipator)
 	d.loop.Drive(d, d.transport.Mode())
 	return d, nil
 }

@@ -23,6 +23,7 @@ type endpoint struct {
 	inbox  *inbox
 	serial uint64 // numbers transmits in the order posted
 	stats  driver.Stats
+	burst  burst
 
 	peers    map[*peer]struct{}
 	conns    int

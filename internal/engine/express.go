@@ -1,21 +1,31 @@
 package engine
 
 import (
-	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/match"
 )
 
-// The short ways of a plain message: one buffer, one frame, and nothing ahead of it. Each does all or nothing,
-// and leaves every other case, and every error, to the long way. They are long functions because between cores
-// each call is a few percent of a message's time.
+// The short way out for a plain message: one buffer, one frame, and nothing ahead of it. Like the short way in
+// (line.go), it does all or nothing, and leaves every other case, and every error, to the long way. Both are made
+// of long functions, because between cores each call is a few percent of a message's time.
 
 // SendNow implements driver.Express. It needs no transmit.
 func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, blocking bool) bool {
+	if b := &e.burst; b.hold == e.domain.loop.Holds() && b.to == to && b.kind == kind && !blocking {
+		c, n := b.conn, link.MinHeaderLen+link.Padded(len(buf))
+		if credit := &c.out.credit; len(buf) <= link.MaxPacked && c.pack.Fits(n) && credit.envelopes > 0 && credit.bytes >= len(buf) {
+			b.hold++
+			c.out.burst++
+			c.sentNow(len(buf), flags)
+			header, payload := c.pack.Extend(n)
+			link.NewBrief(kind == driver.OpSendTagged, tag, uint32(c.in.received)).Encode(header, len(buf))
+			copy(payload, buf)
+			return true
+		}
+	}
 	c := e.connTo(to)
-	if c == nil || !c.clearAhead() || !c.hasCredit(len(buf)) || c.foreign && c.cannotCarry(kind) != nil {
+	if c == nil || !c.out.idle() || !c.peer.clearAhead() || !c.takesWork() || !c.hasCredit(len(buf)) || c.foreign && c.refusesTag(kind) {
 		return false
 	}
 	brief, gather := link.NewBrief(kind == driver.OpSendTagged, tag, uint32(c.in.received)), c.gathers(flags, blocking)
@@ -23,15 +33,30 @@ func (e *endpoint) SendNow(to *addr.Record, buf []byte, tag uint64, kind driver.
 		return false
 	}
 	c.acknowledge()
-	c.spendCredit(len(buf))
-	c.number(flags)
-	e.stats.MessagesSent++
-	e.stats.BytesSent += uint64(len(buf))
-	if gather && !c.dirty {
-		c.markDirty()
-	}
+	c.sentNow(len(buf), flags)
 	c.watch()
+	if gather {
+		if c.markDirty(); flags&driver.More == 0 { // which would say nothing about the next send
+			e.burst = burst{hold: e.domain.loop.Holds() + 1, to: to, conn: c, kind: kind}
+		}
+	}
 	return true
+}
+
+// burst is the last send, if it was gathered. If the very next call on the domain is a like send, nothing can have
+// come in its way, and it joins the same pack.
+type burst struct {
+	hold uint64 // of the lock, for that call
+	to   *addr.Record
+	conn *conn
+	kind driver.OpKind
+}
+
+func (c *conn) sentNow(size int, flags driver.Flags) {
+	c.spendCredit(size)
+	c.number(flags)
+	c.ep.stats.MessagesSent++
+	c.ep.stats.BytesSent += uint64(size)
 }
 
 // connTo returns the connection that a transmit to r would take, or nil if there is none yet.
@@ -58,93 +83,4 @@ func (c *expander) SendBrief(b link.Brief, payload []byte, more bool) link.Resul
 	return result
 }
 
-// plainRecv is a receive of one buffer that stands in line. While messages come in the order of their receives,
-// it never becomes a receive.
-type plainRecv struct {
-	match.Pattern
-	flags  driver.Flags
-	buf    []byte
-	token  any
-	call   *driver.Call
-	from   *peer
-	record *addr.Record
-}
-
-// RecvNow implements driver.Express.
-func (e *endpoint) RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind driver.OpKind, flags driver.Flags, token any, call *driver.Call) bool {
-	box := e.inbox
-	line, kept := &box.line[1], &box.kept[1]
-	if kind != driver.OpRecvTagged {
-		line, kept, tag, ignore = &box.line[0], &box.kept[0], 0, 0
-	}
-	if kept.Len()|len(box.starved) != 0 || box.waiting >= e.RxDepth || e.closing || e.ended != nil {
-		return false
-	}
-	awaited := e.only
-	if from != nil {
-		if awaited = e.bound(from); awaited == nil || awaited.lost != nil {
-			return false
-		}
-	}
-	r := line.Add()
-	r.Tag, r.Ignore, r.flags = tag, ignore, flags
-	r.buf, r.token, r.call = buf, token, call
-	box.waiting++
-	if from != nil {
-		r.from, r.record, r.Source = awaited, from, awaited.key
-		awaited.directed++
-	}
-	if awaited != nil && awaited.conn != nil {
-		awaited.conn.watch()
-	}
-	return true
-}
-
-// Settle implements driver.Express.
-func (e *endpoint) Settle() { e.inbox.settle() }
-
-// settle posts the receives that stand in line. It comes before anything else looks at the posted ones.
-func (b *inbox) settle() {
-	for class, kind := range [...]driver.OpKind{driver.OpRecv, driver.OpRecvTagged} {
-		for line := &b.line[class]; line.Len() > 0; line.Drop() {
-			plain := line.At(0)
-			r := b.newReceive(kind, plain.flags, plain.token, plain.call)
-			r.place.Pattern, r.from, r.record = plain.Pattern, plain.from, plain.record
-			r.buf, r.room, r.posted = plain.buf, len(plain.buf), true
-			b.posted[class].Add(&r.place)
-		}
-	}
-}
-
-// DeliverBrief implements link.Sink.
-func (c *conn) DeliverBrief(b link.Brief, payload []byte) bool {
-	if c.broken != nil || c.in.kind != 0 || !c.foreign && (!c.window.heardCredit || b.Ack() != uint32(c.out.acked) && !c.onAck(b.Ack())) {
-		return false
-	}
-	e, box := c.ep, c.ep.inbox
-	line, older, flags := &box.line[1], &box.posted[1], cq.Recv|cq.Tagged
-	if !b.Tagged() {
-		line, older, flags = &box.line[0], &box.posted[0], cq.Recv
-	}
-	if line.Len() == 0 || older.Len() > 0 {
-		return false
-	}
-	r := line.At(0)
-	if !r.Accepts(b.Tag, c.peer.key) || len(r.buf) < len(payload) || !c.foreign && !c.charge(len(payload)) {
-		return false
-	}
-	buf := r.buf[:copy(r.buf, payload)]
-	if entry := e.Rx.Complete(r.call, r.flags, nil); entry != nil {
-		entry.Flags, entry.Len, entry.Tag = flags, len(buf), b.Tag
-		entry.Token, entry.Source, entry.Buf = r.token, c.peer.source(), buf
-	}
-	box.leave(r.from)
-	line.Drop()
-	e.countArrival(len(buf))
-	c.in.received++
-	c.life.heard = true
-	if !c.in.owing && !c.foreign {
-		c.owe()
-	}
-	return true
-}
+func (*expander) Pack() *link.Pack { return new(link.Pack) }

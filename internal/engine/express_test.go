@@ -1,9 +1,12 @@
 package engine_test
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
@@ -50,4 +53,59 @@ func TestATransmitsSourceIsTheAddressThatItWasGiven(t *testing.T) {
 			r.Errorf("the two names are %d peers", peers)
 		}
 	})
+}
+
+// A burst skips the checks of a send, which must not show. Each message starts with its number.
+func TestABurstKeepsOrderCreditAndDestination(t *testing.T) {
+	const count, odd = 200, 20
+	for name, c := range map[string]struct {
+		attr   fabric.EndpointAttr // of the receivers
+		change func(op *fabric.Op, other av.Addr)
+	}{
+		"few envelopes": {attr: fabric.EndpointAttr{PeerEnvelopes: odd}},
+		"few bytes":     {attr: fabric.EndpointAttr{PeerBytes: 8 * odd}},
+		"another peer":  {change: func(op *fabric.Op, other av.Addr) { op.Peer = other }},
+		"another kind":  {change: func(op *fabric.Op, _ av.Addr) { op.Kind = fabric.OpSendTagged }},
+		"one that waits": {
+			attr:   fabric.EndpointAttr{PeerBytes: 4000},
+			change: func(op *fabric.Op, _ av.Addr) { op.Buf = append(op.Buf, make([]byte, 5000)...) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onRig(t, memlink.Faults{Direct: true}, func(r *rig) {
+				from := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"}))
+				var peers []av.Addr
+				receivers := make(map[av.Addr]*fabric.Endpoint)
+				for i, source := range []string{"b", "c"} {
+					c.attr.Source = source
+					ep := must(r.domains[i+1].OpenEndpoint(c.attr))
+					peers = append(peers, must(from.AV().Insert(r.Context(), ep.Name())))
+					receivers[peers[i]] = ep
+					must(0, from.Send(r.Context(), nil, peers[i]))
+					must(ep.Recv(r.Context(), nil, av.Any))
+				}
+				synctest.Wait()
+				ops := make([]fabric.Op, count)
+				for i := range ops {
+					ops[i] = fabric.Op{Kind: fabric.OpSend, Peer: peers[0], Buf: []byte{byte(i), 7: 0}}
+					if i == odd && c.change != nil {
+						c.change(&ops[i], peers[1])
+					}
+					must(0, from.Post(&ops[i]))
+				}
+				pause(time.Second) // so that no credit returns in time to hide a send without it
+				for i, op := range ops {
+					kind := fabric.OpRecv
+					if op.Kind == fabric.OpSendTagged {
+						kind = fabric.OpRecvTagged
+					}
+					ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+					entry, err := receivers[op.Peer].Do(ctx, &fabric.Op{Kind: kind, Buf: make([]byte, len(op.Buf))})
+					if cancel(); err != nil || !bytes.Equal(entry.Buf, op.Buf) {
+						r.Fatalf("message %d arrived as %v, %v", i, entry.Buf[:min(1, len(entry.Buf))], err)
+					}
+				}
+			})
+		})
+	}
 }

@@ -201,7 +201,23 @@ func (v *victim) step(p *program) {
 		mock.do(func() { mock.sink.Down(io.EOF); mock.putOff = func() {} })
 	case p.next() > 200:
 		go func() { _ = v.ep.Shutdown(context.Background()) }()
+	case !mock.foreign:
+		frames := p.packedMessages()
+		mock.do(func() { mock.sink.DeliverPacked(frames) })
 	}
+}
+
+// packedMessages returns frames that lie end to end. Their sizes may be false, and the last may be cut short.
+func (p *program) packedMessages() (frames []byte) {
+	flags, ack := choose(p, 0, link.Tagged), choose[uint32](p, 0, 1, 2, 100)
+	for range p.next() % 6 {
+		size := choose(p, 8, 0, 5, 100, 101, math.MaxInt32)
+		h := link.Header{Kind: link.Message, Flags: flags, Ack: ack, Len: size, Size: uint64(size)}
+		header := make([]byte, h.EncodedLen())
+		h.Encode(header)
+		frames = append(append(frames, header...), noise[:link.Padded(min(size, 200))]...)
+	}
+	return frames[:max(0, len(frames)-choose(p, 0, 0, 3, 40))]
 }
 
 func (v *victim) post(p *program) {

@@ -86,9 +86,11 @@ func (p *peer) unbind(r *addr.Record) {
 
 // record returns the name that the user knows p by, if there is one.
 func (p *peer) record() *addr.Record {
-	for _, r := range p.records {
-		if len(p.records) == 1 || r.Inserted() {
-			return r
+	if len(p.records) > 1 {
+		for _, r := range p.records {
+			if r.Inserted() {
+				return r
+			}
 		}
 	}
 	return p.records[0]

@@ -50,10 +50,9 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 	return nil
 }
 
-// clearAhead reports whether a new transmit would be the next to start.
-func (c *conn) clearAhead() bool {
-	p := c.peer
-	return c.out.idle() && p.queue.Len()+p.waiting.Len() == 0 && p.pending < c.ep.TxDepth && c.takesWork()
+// clearAhead reports whether a new transmit would be p's next to start.
+func (p *peer) clearAhead() bool {
+	return p.queue.Len()+p.waiting.Len() == 0 && p.pending < p.ep.TxDepth
 }
 
 const (

@@ -137,9 +137,6 @@ func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 		return ready(r.memory)
 	}
 	if loop.Spin(ctx, done) {
-		if a := r.domain.anticipator; a != nil {
-			a.Anticipate()
-		}
 		return err
 	}
 	r.sleep(+1)

@@ -120,9 +120,13 @@ func (c *conn) cannotCarry(kind driver.OpKind) error {
 	switch {
 	case kind >= driver.OpAtomic:
 		return fault.New(fault.ErrUnsupported, "the peer is C libfabric, whose tcp provider has no atomics")
-	case kind == driver.OpSendTagged && c.ep.only != nil && c.ep.Shared == nil:
+	case c.refusesTag(kind):
 		return fault.New(fault.ErrUnsupported, "the peer is C libfabric, and a tag crashes its MSG endpoint unless that "+
 			"has a shared receive context; if it has, give this one a RecvQueue")
 	}
 	return nil
+}
+
+func (c *conn) refusesTag(kind driver.OpKind) bool {
+	return kind == driver.OpSendTagged && c.ep.only != nil && c.ep.Shared == nil
 }

@@ -18,6 +18,8 @@ const (
 type Briefer interface {
 	// SendBrief is Send, for a payload of up to SmallPayload. Without more, it leaves nothing to Flush.
 	SendBrief(b Brief, payload []byte, more bool) Result
+	// Pack returns where the link gathers. While that is open, the engine may add frames itself.
+	Pack() *Pack
 }
 
 // NewBrief returns the header of a message, whose tag counts only if it is tagged.
@@ -48,8 +50,7 @@ func (h *Header) Expand(b Brief, size int) {
 // Encode is Header.Encode, for a payload of size bytes.
 func (b Brief) Encode(to *[MinHeaderLen]byte, size int) {
 	binary.LittleEndian.PutUint64(to[:], b.lead)
-	binary.LittleEndian.PutUint32(to[8:], 0)
-	binary.LittleEndian.PutUint32(to[12:], uint32(size))
+	binary.LittleEndian.PutUint64(to[8:], uint64(size)<<32)
 	binary.LittleEndian.PutUint64(to[16:], b.Tag)
 	binary.LittleEndian.PutUint64(to[24:], 0)
 }
@@ -58,4 +59,10 @@ func (b Brief) Encode(to *[MinHeaderLen]byte, size int) {
 func DecodeBrief(from *[MinHeaderLen]byte) (b Brief, size uint64, ok bool) {
 	b = Brief{binary.LittleEndian.Uint64(from[:]), binary.LittleEndian.Uint64(from[16:])}
 	return b, uint64(binary.LittleEndian.Uint32(from[12:])), uint32(b.lead&^briefTagged) == uint32(briefLead) && (b.Tagged() || b.Tag == 0)
+}
+
+// DecodeAlike is DecodeBrief for a header that must differ from b in no more than its tag and size.
+func (b Brief) DecodeAlike(from *[MinHeaderLen]byte) (tag, size uint64, ok bool) {
+	tag = binary.LittleEndian.Uint64(from[16:])
+	return tag, uint64(binary.LittleEndian.Uint32(from[12:])), binary.LittleEndian.Uint64(from[:]) == b.lead && (b.Tagged() || tag == 0)
 }

@@ -28,6 +28,27 @@ func TestBriefHasTheEncodingOfItsHeader(t *testing.T) {
 	}
 }
 
+func TestOnlyATagAndASizeMayDifferInARun(t *testing.T) {
+	for _, c := range []struct {
+		first Brief
+		next  Header
+		alike bool
+	}{
+		{NewBrief(true, 1, 5), Header{Kind: Message, Flags: Tagged, Tag: 2, Ack: 5, Len: 9, Size: 9}, true},
+		{NewBrief(true, 1, 5), Header{Kind: Message, Flags: Tagged, Tag: 1, Ack: 6}, false},
+		{NewBrief(true, 1, 5), Header{Kind: Message, Ack: 5}, false},
+		{NewBrief(true, 1, 5), Header{Kind: Message, Flags: Tagged | WantAck, Ack: 5}, false},
+		{NewBrief(true, 1, 5), Header{Kind: Message, Flags: Tagged, Ack: 5, Len: 1, Size: 2}, false},
+		{NewBrief(false, 0, 5), Header{Kind: Message, Ack: 5, Tag: 2}, false},
+	} {
+		var frame [MaxHeaderLen]byte
+		c.next.Encode(frame[:])
+		if _, _, alike := c.first.DecodeAlike((*[MinHeaderLen]byte)(frame[:])); alike != c.alike {
+			t.Errorf("%+v is like %+v: %t", c.next, c.first, alike)
+		}
+	}
+}
+
 // What the short way takes must mean the same on the long one.
 func FuzzDecodeBrief(f *testing.F) {
 	for _, h := range []Header{
@@ -44,6 +65,9 @@ func FuzzDecodeBrief(f *testing.F) {
 		short, size, ok := DecodeBrief((*[MinHeaderLen]byte)(frame))
 		if !ok || size >= 1<<31 { // which no link has room for
 			return
+		}
+		if tag, alikeSize, alike := short.DecodeAlike((*[MinHeaderLen]byte)(frame)); !alike || tag != short.Tag || alikeSize != size {
+			t.Errorf("%+v of %d bytes is not like itself: tag %d, %d bytes, %t", short, size, tag, alikeSize, alike)
 		}
 		var h Header
 		n, err := h.Decode(frame)

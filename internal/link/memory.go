@@ -28,12 +28,6 @@ type Memory interface {
 	Free() error
 }
 
-// Anticipator is a Transport that can shorten a Put by knowing of it early.
-type Anticipator interface {
-	// Anticipate says, under the lock, that the program has seen a peer's write, and may answer as it did before.
-	Anticipate()
-}
-
 // Direct is a Link that can reach a peer's memory without its CPU. An access takes effect in order with
 // the link's other Puts and Gets, and before any frame sent after it arrives. Pending ends with
 // Sink.Sent once it has taken effect, and then the sink may post what depends on it.

@@ -19,6 +19,7 @@ type end struct {
 	closed    bool
 	severed   bool // nothing more gets through
 
+	pack     link.Pack // follows out
 	out      []*packet
 	outBytes int
 	gathered int  // the last so many of out wait for a Flush
@@ -59,6 +60,7 @@ func (e *end) lock() (unlock func()) {
 	if e.closed {
 		panic("memlink: the engine used a link that it had closed")
 	}
+	e.unpack()
 	return e.host.network.mu.Unlock
 }
 

@@ -19,12 +19,21 @@ func (e *end) pollInput() (worked bool) {
 		if len(e.in) == 0 {
 			e.stopped = true
 			e.sink.Down(e.hungUp)
-		} else if p := e.in[0]; e.present(p) {
-			e.in, e.inBytes = e.in[1:], e.inBytes-p.size
-			e.peer.transport.schedule()
+		} else if n := e.presentPacked(); n > 0 {
+			e.consume(n)
+		} else if e.present(e.in[0]) {
+			e.consume(1)
 		}
 	}
 	return worked
+}
+
+func (e *end) consume(packets int) {
+	for _, p := range e.in[:packets] {
+		e.inBytes -= p.size
+	}
+	e.in = e.in[packets:]
+	e.peer.transport.schedule()
 }
 
 // present gives the sink some of p, and reports whether that was the last of it.

@@ -20,10 +20,9 @@ type breather struct {
 	turn       turn
 }
 
-// pace follows a caller's poll.
-func (l *Loop) pace(worked bool) {
-	l.busy = l.busy || worked
-	if l.polls++; l.polls < pollsPerBreathCheck {
+// pace comes before every so many of callers' polls.
+func (l *Loop) pace() {
+	if l.polls = 0; !l.oneThread {
 		return
 	}
 	t, period := now(), idleBreath
@@ -33,7 +32,7 @@ func (l *Loop) pace(worked bool) {
 	if t-l.lastBusy < idleBreath {
 		period = busyBreath
 	}
-	l.polls, l.busy = 0, false
+	l.busy = false
 	l.breatheIfDue(t, period)
 }
 

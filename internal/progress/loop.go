@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-ofi/gofabric/internal/cacheline"
 )
 
 const (
@@ -51,6 +53,11 @@ type Loop struct {
 	contenders atomic.Int32 // goroutines blocked in Lock
 	active     atomic.Bool  // a caller has polled since the watchdog last looked
 
+	// NextWrite is where the source expects the next transmit to go, in memory that a peer polls. A caller uses
+	// it as it starts one. Any sooner, and the peer would have taken the lines back.
+	NextWrite cacheline.Hint
+
+	holds  uint64
 	source Source
 	mode   Mode
 	closed bool
@@ -90,11 +97,18 @@ func (still) Flush()     {}
 func (still) Arm() bool  { return true }
 
 // Lock takes the lock. A spinning waiter gives it up at once.
-func (l *Loop) Lock() {
+func (l *Loop) Lock() { l.lockOr((*Loop).contend) }
+
+// lockOr takes its slow path as an argument, which the compiler counts as cheap enough to inline Lock.
+func (l *Loop) lockOr(wait func(*Loop)) {
 	if !l.mu.TryLock() {
-		l.contend()
+		wait(l)
 	}
+	l.holds++
 }
+
+// Holds counts the times that the lock was taken. If it has risen by one, nobody else has had the lock.
+func (l *Loop) Holds() uint64 { return l.holds }
 
 func (l *Loop) contend() {
 	l.contenders.Add(1)
@@ -143,12 +157,16 @@ func (l *Loop) Close() {
 
 // Poll runs the I/O once for a caller. It may let go of the lock meanwhile.
 func (l *Loop) Poll() (worked bool) {
-	l.attend()
+	if l.polls++; l.polls >= pollsPerBreathCheck {
+		l.pace()
+	}
+	if l.unattended() {
+		l.takeOver()
+	}
 	worked = l.poll()
-	if l.contenders.Load() > 0 || !worked && l.mode == Cooperative {
+	l.busy = l.busy || worked
+	if l.contenders.Load() > 0 || l.mode == Cooperative && !worked {
 		l.yield()
-	} else if l.oneThread {
-		l.pace(worked)
 	}
 	return worked
 }
@@ -175,10 +193,12 @@ func (l *Loop) poll() bool {
 
 // attend records that a caller is doing the polling.
 func (l *Loop) attend() {
-	if !l.active.Load() || !l.watching || l.asleep > 0 {
+	if l.unattended() {
 		l.takeOver()
 	}
 }
+
+func (l *Loop) unattended() bool { return !l.active.Load() || !l.watching || l.asleep > 0 }
 
 func (l *Loop) takeOver() {
 	l.active.Store(true)

@@ -19,6 +19,9 @@ func (s *Signal) Notify() {
 	}
 }
 
+// Awaited reports whether Notify would wake anyone.
+func (s *Signal) Awaited() bool { return s.first != nil }
+
 func (s *Signal) wakeAll() {
 	for s.first != nil {
 		s.first.rouse()

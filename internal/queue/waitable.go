@@ -37,14 +37,31 @@ func (q *Waitable[T]) Add() *T {
 	return q.items.Add()
 }
 
+// TryAdd is Add without a call. It returns nil if the queue would have to grow, or to wake a waiter.
+func (q *Waitable[T]) TryAdd() *T {
+	if q.filled.Awaited() {
+		return nil
+	}
+	return q.items.TryAdd()
+}
+
+// Spare returns zero slots for the next items, perhaps none.
+func (q *Waitable[T]) Spare() []T { return q.items.Spare() }
+
+// Keep is Add for the first n spare slots, which the caller has filled.
+func (q *Waitable[T]) Keep(n int) {
+	q.items.Keep(n)
+	q.filled.Notify()
+}
+
 // Len returns the number of unread items.
 func (q *Waitable[T]) Len() int { return q.items.Len() }
 
 // Full reports whether the unread items have reached the queue's size.
 func (q *Waitable[T]) Full() bool { return q.items.Len() >= q.size }
 
-// HasRoom reports whether the queue is neither full nor closed.
-func (q *Waitable[T]) HasRoom() bool { return !q.Full() && !q.Closed() }
+// HasRoom reports whether the queue is neither full nor closed. It does not ask about the domain.
+func (q *Waitable[T]) HasRoom() bool { return q.items.Len() < q.size && !q.closed }
 
 // Closed reports whether the queue or its domain is closed.
 func (q *Waitable[T]) Closed() bool { return q.closed || q.loop.Closed() }
@@ -61,7 +78,7 @@ func (q *Waitable[T]) Newest() *T {
 func (q *Waitable[T]) Notify() { q.filled.Notify() }
 
 // Poll moves items to out without waiting.
-func (q *Waitable[T]) Poll(out []T) (int, error) {
+func (q *Waitable[T]) Poll(out []T) (n int, err error) {
 	if q == nil || q.loop == nil {
 		return 0, errNotOpened
 	}
@@ -71,17 +88,17 @@ func (q *Waitable[T]) Poll(out []T) (int, error) {
 	} else {
 		q.loop.Skip()
 	}
-	if q.items.Len() > 0 {
-		n := q.items.PopInto(out)
-		q.loop.Unlock()
-		return n, nil
+	switch {
+	case q.items.Len() == 1 && len(out) > 0: // spares the runtime's calls
+		out[0], n = *q.items.At(0), 1
+		q.items.Drop()
+	case q.items.Len() > 0:
+		n = q.items.PopInto(out)
+	case q.closed || q.loop.Closed():
+		err = fault.Closed("queue")
 	}
-	ended := q.Closed()
 	q.loop.Unlock()
-	if ended {
-		return 0, fault.Closed("queue")
-	}
-	return 0, nil
+	return n, err
 }
 
 // Wait moves at least one item to out.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/providers/shm/internal/seccomp"
 )
@@ -203,7 +204,7 @@ func writeAndRead(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, r fabr
 func (c *child) exercise(t *testing.T, ep *fabric.Endpoint) av.Addr {
 	t.Helper()
 	ctx, peer, buf := bounded(t), insert(t, ep, c.Name), make([]byte, echoLen)
-	for _, n := range []int{0, 1, gatherPayload + 1, chunkLen, chunkLen + 1, minLoan - 1, minLoan, maxPayload + 1, echoLen} {
+	for _, n := range []int{0, 1, link.MaxPacked + 1, chunkLen, chunkLen + 1, minLoan - 1, minLoan, maxPayload + 1, echoLen} {
 		data := noise(n)
 		check(t, echo(ctx, ep, peer, data, buf))
 		check(t, writeAndRead(ctx, ep, peer, c.Alloced, data, buf))

@@ -5,6 +5,7 @@ package shm
 import (
 	"math"
 
+	"github.com/go-ofi/gofabric/internal/cacheline"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
@@ -61,16 +62,10 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	if v.words.watched.Load() != 0 {
 		c.touch()
 	}
-	if len(dst) <= ring.Align {
-		c.t.lastPut = dst
+	if len(dst) <= ring.Align && v.access&driver.Watched != 0 { // its owner polls there, for one write after another
+		c.t.loop.NextWrite = cacheline.HintOf(dst)
 	}
 	return link.Done
-}
-
-// Anticipate implements link.Anticipator.
-func (t *transport) Anticipate() {
-	shared.Own(t.lastPut)
-	t.lastPut = nil
 }
 
 // putLast completes a write, after which the region's words can be believed.
@@ -205,7 +200,7 @@ func (c *conn) mapView(v *view, n notice, fds descriptors) {
 func (c *conn) forget(v *view) {
 	shared.Unmap(v.mem)
 	delete(c.views, v.id)
-	*v, c.latest, c.t.lastPut = view{}, nil, nil
+	*v, c.latest = view{}, nil
 }
 
 func (c *conn) forgetRegions() {

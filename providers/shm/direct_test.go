@@ -122,17 +122,3 @@ func TestAnAssistedPutWritesItsLastByteLast(t *testing.T) {
 		}
 	}
 }
-
-// The collector would take it for a bad pointer if the heap grew into that place.
-func TestNoPointerIntoARegionOutlivesItsMapping(t *testing.T) {
-	a, b := linkedEnds(t)
-	r, to := b.alloc(t, 8, readWrite)
-	a.learn(t, b, to)
-	if result := a.put(to, []byte{1}); result != link.Done || a.transport.lastPut == nil {
-		t.Fatalf("Put = %v, or it was not noted", result)
-	}
-	b.locked(r.Revoke)
-	if a.step(); len(a.views) != 0 || a.transport.lastPut != nil {
-		t.Errorf("%d views are left, and the last Put is at %p", len(a.views), a.transport.lastPut)
-	}
-}

@@ -157,8 +157,6 @@ func putWords(b []byte, words ...uint64) {
 	}
 }
 
-func padded(n int) int { return (n + 7) &^ 7 }
-
 // A segment is the memfd of one connection: each side's words, and then each side's outgoing ring. The
 // dialler is side 0. Pages that are never touched cost nothing.
 const (

@@ -187,14 +187,6 @@ func (c *conn) poll() (worked bool) {
 	if c.ended {
 		return false
 	}
-	if !c.chores {
-		c.used = true
-		if c.receive(); c.lastLone > 0 { // the two take turns, so an answer is next
-			c.tx.Anticipate(c.lastLone)
-			c.lastLone = 0
-		}
-		return true
-	}
 	if c.dozing {
 		c.dozing = false
 		c.own.sleeper.Rise()

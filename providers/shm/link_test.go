@@ -43,6 +43,7 @@ func (e *end) Window() []byte { return e.got[e.filled:min(e.filled+e.windowLen, 
 func (e *end) Placed(n int)   { e.filled += n }
 
 func (*end) DeliverBrief(link.Brief, []byte) bool { return false }
+func (*end) DeliverPacked([]byte) int             { return 0 }
 func (e *end) Sent()                              { e.sent++ }
 func (e *end) Writable()                          {}
 func (e *end) Down(cause error)                   { e.down = cause }

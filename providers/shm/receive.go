@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"github.com/go-ofi/gofabric/internal/cacheline"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
@@ -26,42 +27,73 @@ func (c *conn) canReceive() bool {
 	return c.rx.Ready()
 }
 
+// receiveNews is poll for a link that has no chores, and a record.
+func (c *conn) receiveNews() (worked bool) {
+	if c.ended {
+		return false
+	}
+	t := c.t
+	c.used, t.loop.NextWrite, c.answer = true, c.answer, cacheline.Hint{}
+	if c.due > 0 || t.polls-c.lastPoll <= 1 {
+		return c.receive()
+	}
+	// A record after a pause is likely to be alone, and a look for the next would cost it a cache miss.
+	c.lastPoll = t.polls
+	var err error
+	kind, body := recordFrames, c.rx.NextShort(recordFrames)
+	if body == nil {
+		kind, body, err = c.rx.Next()
+	}
+	shared.Acquired()
+	if kind == recordFrames && len(body) >= link.MinHeaderLen {
+		brief, size, ok := link.DecodeBrief((*[link.MinHeaderLen]byte)(body))
+		if ok && link.MinHeaderLen+size == uint64(len(body)) && c.sink.DeliverBrief(brief, body[link.MinHeaderLen:]) {
+			if c.rx.Due() {
+				c.releaseRecords()
+			}
+			return true
+		}
+	}
+	c.take(kind, body, err)
+	return true
+}
+
 func (c *conn) receive() (worked bool) {
 	if c.borrowing {
 		return c.borrow()
 	}
-	// A record after a pause is likely to be alone, and a look for the next would cost it a cache miss.
-	limit := 1
-	if c.t.polls-c.lastPoll <= 1 || c.chores {
-		limit = recordsPerPoll
-	}
 	c.lastPoll = c.t.polls
-	for range limit {
+	for range recordsPerPoll {
 		kind, body, err := c.rx.Next()
-		if kind == 0 {
-			if err != nil {
-				c.fail(link.Violation("%w", err))
-			}
-			break
-		}
-		shared.Acquired()
-		worked = true
-		if kind == recordFrames && c.due == 0 {
-			err = c.deliver(body)
-		} else {
-			err = c.takeRecord(kind, body)
-		}
-		if c.rx.Due() {
-			c.releaseRecords()
-		}
-		if err != nil {
-			c.fail(err)
-		}
-		if err != nil || c.ended || kind == recordLoan || kind == recordInvitation {
+		worked = worked || kind != 0
+		if !c.take(kind, body, err) {
 			break
 		}
 	}
 	return worked
+}
+
+// take deals with what the ring's Next has returned, and reports whether to go on.
+func (c *conn) take(kind ring.Kind, body []byte, err error) (more bool) {
+	if kind == 0 {
+		if err != nil {
+			c.fail(link.Violation("%w", err))
+		}
+		return false
+	}
+	shared.Acquired()
+	if kind == recordFrames && c.due == 0 {
+		err = c.deliver(body)
+	} else {
+		err = c.takeRecord(kind, body)
+	}
+	if c.rx.Due() {
+		c.releaseRecords()
+	}
+	if err != nil {
+		c.fail(err)
+	}
+	return err == nil && !c.ended && kind != recordLoan && kind != recordInvitation
 }
 
 func (c *conn) releaseRecords() {
@@ -73,10 +105,9 @@ func (c *conn) releaseRecords() {
 var errRecord = link.Violation("a record in the shared ring is malformed")
 
 func (c *conn) deliver(frames []byte) (err error) {
-	for len(frames) >= link.MinHeaderLen {
-		brief, size, ok := link.DecodeBrief((*[link.MinHeaderLen]byte)(frames))
-		length := link.MinHeaderLen + padded(int(size))
-		if rest := frames[link.MinHeaderLen:]; !ok || size > uint64(len(rest)) || !c.sink.DeliverBrief(brief, rest[:size]) {
+	for {
+		length := c.sink.DeliverPacked(frames)
+		if length == 0 {
 			if length, err = c.deliverFirst(frames); err != nil {
 				return err
 			}
@@ -86,7 +117,6 @@ func (c *conn) deliver(frames []byte) (err error) {
 		}
 		frames = frames[length:]
 	}
-	return errRecord
 }
 
 // deliverFirst presents a frame of any kind, and returns how much of frames is dealt with.
@@ -99,7 +129,7 @@ func (c *conn) deliverFirst(frames []byte) (length int, err error) {
 	if n == 0 || h.Len > len(frames)-n {
 		return 0, errRecord
 	}
-	length = n + padded(h.Len)
+	length = n + link.Padded(h.Len)
 	if !c.sink.Deliver(h, frames[n:n+h.Len]) {
 		c.ended = true
 		return len(frames), nil

@@ -3,16 +3,18 @@
 package shm
 
 import (
+	"github.com/go-ofi/gofabric/internal/cacheline"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
 const (
-	// Frames of up to gatherPayload are packed privately, into a record of up to gatherLen. Written one by one,
-	// each would wait for its own cache lines.
-	gatherPayload = 512
-	gatherLen     = 4096 - 8
+	// Short frames are packed privately, into a record of up to gatherLen. Written one by one, each would wait
+	// for its own cache lines.
+	gatherLen = 4096 - 8
+	// answerLen is how much of an answer's memory is asked for as its send begins.
+	answerLen = 1024
 	// chunkLen lets the peer copy out one part of a long payload while the next is copied in.
 	chunkLen = link.SmallPayload
 
@@ -24,14 +26,14 @@ const (
 
 type sender struct {
 	tx       ring.Writer
-	gathered []byte // the ring has room for its capacity
+	gathered link.Pack
 	rest     []byte // of the one Pending payload; nothing else is sent meanwhile
 	lending  bool   // rest is on loan, and not to be written in chunks
 	loans    uint64
-	assisted assisted // if it is under way, rest is its payload
-	refused  bool     // a Send was Full
-	lastLone int      // the length of a message that was sent by itself, until the next arrival
-	owes     bool     // a Touch frame
+	assisted assisted       // if it is under way, rest is its payload
+	refused  bool           // a Send was Full
+	answer   cacheline.Hint // where another message like the last lone one would go, until the next arrival
+	owes     bool           // a Touch frame
 
 	swellAt   uint64 // in bytes written, less residentLen
 	quietAt   uint64
@@ -43,8 +45,8 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 	if c.rest != nil {
 		return c.full()
 	}
-	if len(payload) <= gatherPayload && (more || len(c.gathered) > 0) {
-		frame := c.gather(h.EncodedLen() + padded(len(payload)))
+	if len(payload) <= link.MaxPacked && (more || c.gathered.Len > 0) {
+		frame := c.gather(h.EncodedLen() + link.Padded(len(payload)))
 		if frame == nil {
 			return c.full()
 		}
@@ -53,7 +55,7 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 		}
 		return link.Done
 	}
-	if len(c.gathered) > 0 {
+	if c.gathered.Len > 0 {
 		c.Flush()
 	}
 	if len(payload) > chunkLen {
@@ -62,19 +64,32 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 	if !c.write(recordFrames, h, payload) {
 		return c.full()
 	}
-	c.tx.Expect(link.MinHeaderLen + len(payload))
+	c.expect(link.MinHeaderLen + len(payload))
 	return link.Done
 }
 
 func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
+	n := link.MinHeaderLen + len(payload)
+	frame := c.tx.ReserveShort()
+	if frame == nil || n > len(frame) || more || c.gathered.Len > 0 || c.rest != nil {
+		return c.sendAnyBrief(b, payload, more)
+	}
+	b.Encode((*[link.MinHeaderLen]byte)(frame[:]), len(payload))
+	copy(frame[link.MinHeaderLen:], payload)
+	c.commit(recordFrames, n)
+	c.expect(n)
+	return link.Done
+}
+
+func (c *conn) sendAnyBrief(b link.Brief, payload []byte, more bool) link.Result {
 	var frame []byte
-	n, gathers := link.MinHeaderLen+len(payload), more && len(payload) <= gatherPayload
+	n, gathers := link.MinHeaderLen+len(payload), more && len(payload) <= link.MaxPacked
 	switch {
 	case c.rest != nil:
 	case gathers:
-		frame = c.gather(padded(n))
+		frame = c.gather(link.Padded(n))
 	default:
-		if len(c.gathered) > 0 {
+		if c.gathered.Len > 0 {
 			c.Flush()
 		}
 		frame = c.tx.Reserve(n)
@@ -85,10 +100,20 @@ func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
 	copy(frame[link.MinHeaderLen:], payload)
 	if b.Encode((*[link.MinHeaderLen]byte)(frame), len(payload)); !gathers {
 		c.commit(recordFrames, n)
-		c.tx.Expect(n)
-		c.lastLone = n
+		c.expect(n)
 	}
 	return link.Done
+}
+
+// expect prepares for another lone record of n bytes. While the two ends take turns, its first lines are left
+// until the send begins, since the peer's processor reads ahead of where it polls and would take them back.
+func (c *conn) expect(n int) {
+	skip := uint64(ring.Align)
+	if c.answer == (cacheline.Hint{}) {
+		skip = answerLen
+	}
+	c.tx.Expect(n, skip)
+	c.answer = c.tx.Upcoming(min(n, answerLen))
 }
 
 // write publishes a record of a header and the bytes after it, if there is room.
@@ -116,30 +141,31 @@ func (c *conn) commit(kind ring.Kind, n int) {
 	}
 }
 
+func (c *conn) Pack() *link.Pack { return &c.gathered }
+
 // gather returns the next n bytes of the record that is being packed, or nil if the ring has no room for it.
 func (c *conn) gather(n int) []byte {
-	at := len(c.gathered)
-	if at == 0 || at+n > gatherLen {
+	if !c.gathered.Fits(n) {
 		if c.Flush(); !c.tx.Fits(gatherLen) {
 			return nil
 		}
-		if at = 0; c.gathered == nil {
-			c.gathered = make([]byte, 0, gatherLen)
+		if c.gathered.Buf == nil {
+			c.gathered.Buf = make([]byte, gatherLen)
 		}
 	}
-	c.gathered = c.gathered[:at+n]
-	return c.gathered[at:]
+	c.gathered.Len += n
+	return c.gathered.Buf[c.gathered.Len-n : c.gathered.Len]
 }
 
 func (c *conn) Flush() bool {
-	if n := len(c.gathered); n > 0 {
+	if n := c.gathered.Len; n > 0 {
 		if body := c.tx.Reserve(n); body != nil {
-			copy(body, c.gathered)
+			copy(body, c.gathered.Buf)
 			c.commit(recordFrames, n)
 		} else {
 			c.full() // the room was there, so the ring is corrupt
 		}
-		c.gathered = c.gathered[:0]
+		c.gathered.Len = 0
 	}
 	if c.rest != nil {
 		c.refused = true
@@ -242,10 +268,10 @@ func (c *conn) shrink() bool {
 	if written := c.tx.Written(); written != c.quietAt {
 		c.quietAt, c.quietFor = written, 0
 	}
-	if c.quietFor++; c.quietFor < shrinkTicks || len(c.gathered) > 0 || !c.tx.Drained() {
+	if c.quietFor++; c.quietFor < shrinkTicks || c.gathered.Len > 0 || !c.tx.Drained() {
 		return false
 	}
 	shared.Discard(c.own.out.Data[:])
-	c.isSwollen, c.swellAt, c.gathered = false, c.quietAt, nil
+	c.isSwollen, c.swellAt, c.gathered.Buf = false, c.quietAt, nil
 	return true
 }

@@ -34,8 +34,6 @@ type transport struct {
 	alert atomic.Bool // this process's own reason to look
 	polls uint
 
-	lastPut []byte // a short one, until the program next sees a write
-
 	loop   *progress.Loop
 	logger *slog.Logger
 	config config
@@ -83,13 +81,15 @@ func (t *transport) Poll() (worked bool) {
 	if t.bell.Load() != t.heard || t.alert.Load() {
 		t.pollEvents()
 	}
-	for _, c := range t.hot {
-		if c.chores || c.rx.Ready() {
-			worked = c.poll() || worked
-		}
-	}
 	if t.polls++; t.polls%pollsPerSweep == 0 && len(t.hot) > alwaysHot {
 		t.sweep()
+	}
+	for _, c := range t.hot {
+		if c.chores {
+			worked = c.poll() || worked
+		} else if c.rx.Ready() {
+			worked = c.receiveNews() || worked
+		}
 	}
 	return worked
 }

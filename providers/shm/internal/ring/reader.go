@@ -1,6 +1,9 @@
 package ring
 
-import "github.com/go-ofi/gofabric/providers/shm/internal/shared"
+import (
+	"github.com/go-ofi/gofabric/internal/cacheline"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
 
 // Reader is the consuming end of a ring.
 type Reader struct {
@@ -37,11 +40,22 @@ func (r *Reader) Next() (Kind, []byte, error) {
 			continue
 		}
 		body := r.mem.Data[at+markLen : at+markLen+n : at+markLen+n]
-		if len(body) > Align-markLen {
-			shared.Fetch(body[Align-markLen : min(len(body), fetchLen-markLen)])
+		if len(body) > ShortLen {
+			cacheline.Fetch(body[ShortLen:min(len(body), fetchLen-markLen)])
 		}
 		return kind, body, nil
 	}
+}
+
+// NextShort is Next for a record that is Ready, if it has this kind and is short. Otherwise it returns nil.
+func (r *Reader) NextShort(kind Kind) []byte {
+	at := r.position % Size &^ (Align - 1)
+	n := r.words[at/markLen].Load()>>32 - uint64(kind)<<24
+	if n > ShortLen {
+		return nil
+	}
+	r.position += Align
+	return r.mem.Data[at+markLen:][:n]
 }
 
 // Due reports whether so much was taken that the writer may be waiting for a Release.

@@ -25,6 +25,8 @@ const (
 	Align = 128
 
 	markLen = 8
+	// ShortLen is the longest body that lies wholly in the lines that the reader polls.
+	ShortLen = Align - markLen
 	// fetchLen is how much of a record is asked for at once, before the processor would guess.
 	fetchLen = 1024
 	// releaseStep is how much the reader takes before it tells the writer. An emptied ring has room for
@@ -54,6 +56,11 @@ func (m Memory) words() *words { return (*words)(shared.Words(m.Data[:])) }
 
 // wordAt returns the index of the word at a position.
 func wordAt(position uint64) uint64 { return position % Size / markLen }
+
+// short returns the memory for the body of a short record at a position.
+func (m *Memory) short(position uint64) *[ShortLen]byte {
+	return (*[ShortLen]byte)(m.Data[position/Align%(Size/Align)*Align+markLen:])
+}
 
 // stamp is never zero, and differs between one lap and the next.
 func stamp(position uint64) uint32 { return uint32(position/Align) | 1<<31 }

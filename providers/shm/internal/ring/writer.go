@@ -1,6 +1,9 @@
 package ring
 
-import "github.com/go-ofi/gofabric/providers/shm/internal/shared"
+import (
+	"github.com/go-ofi/gofabric/internal/cacheline"
+	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
+)
 
 // Writer is the producing end of a ring.
 type Writer struct {
@@ -57,22 +60,28 @@ func (w *Writer) Reserve(n int) []byte {
 	return w.mem.Data[at+markLen:][:n]
 }
 
-// Expect readies the memory for a next record of n bytes, all but the part that the reader polls. The
-// cache misses are then paid while the writer waits for an answer, and not while its peer does.
-func (w *Writer) Expect(n int) {
+// Expect readies the memory for a next record of n bytes, after its first skip. The cache misses are then paid
+// while the writer waits for an answer, and not while its peer does. The reader polls the first Align bytes.
+func (w *Writer) Expect(n int, skip uint64) {
 	at := w.head % Size
-	if end := min(at+span(n), Size); at+Align < end && w.head+span(n) <= w.limit {
-		shared.Own(w.mem.Data[at+Align : end])
+	if end := min(at+span(n), Size); at+skip < end && w.head+span(n) <= w.limit {
+		cacheline.Own(w.mem.Data[at+skip : end])
 	}
-	shared.Fetch(w.mem.Data[(at+span(n))%Size:][:markLen]) // for Commit to check
+	cacheline.Fetch(w.mem.Data[(at+span(n))%Size:][:markLen]) // for Commit to check
 }
 
-// Anticipate starts to take the lines that the reader polls, if a record of n bytes lies wholly in them. The reader
-// takes them back, so this pays only if the record follows within the time of a cache miss.
-func (w *Writer) Anticipate(n int) {
-	if at := w.head % Size; n <= Align-markLen {
-		shared.Own(w.mem.Data[at:][:markLen+n])
+// Upcoming returns the memory of a next record of n bytes.
+func (w *Writer) Upcoming(n int) cacheline.Hint {
+	at := w.head % Size
+	return cacheline.HintOf(w.mem.Data[at:min(at+markLen+uint64(n), Size)])
+}
+
+// ReserveShort is Reserve for up to ShortLen bytes, but returns nil rather than look for room.
+func (w *Writer) ReserveShort() *[ShortLen]byte {
+	if w.head+Align > w.limit {
+		return nil
 	}
+	return w.mem.short(w.head)
 }
 
 // Commit publishes the record whose n bytes were reserved.

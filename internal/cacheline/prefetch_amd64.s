@@ -2,10 +2,10 @@
 
 #include "textflag.h"
 
-// func Own(mem []byte)
-TEXT ·Own(SB), NOSPLIT, $0-24
-	MOVQ mem_base+0(FP), AX
-	MOVQ mem_len+8(FP), CX
+// func own(at, size uintptr)
+TEXT ·own(SB), NOSPLIT, $0-16
+	MOVQ at+0(FP), AX
+	MOVQ size+8(FP), CX
 	ADDQ AX, CX
 	JMP  test
 
@@ -18,10 +18,10 @@ test:
 	JB   next
 	RET
 
-// func Fetch(mem []byte)
-TEXT ·Fetch(SB), NOSPLIT, $0-24
-	MOVQ mem_base+0(FP), AX
-	MOVQ mem_len+8(FP), CX
+// func fetch(at, size uintptr)
+TEXT ·fetch(SB), NOSPLIT, $0-16
+	MOVQ at+0(FP), AX
+	MOVQ size+8(FP), CX
 	ADDQ AX, CX
 	JMP  test
 
