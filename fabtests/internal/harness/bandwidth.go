@@ -35,10 +35,12 @@ func (s *session) sendStream(m *meter, _ int) error {
 		if inWindow++; s.more {
 			s.hintMore(&s.sendOp, m, i, inWindow)
 		}
-		if err := s.transmit(&s.sendOp); err != nil {
-			return err
+		if err := s.ep.Post(&s.sendOp); err != nil {
+			if err := s.retry(&s.sendOp, err); err != nil {
+				return err
+			}
 		}
-		if inWindow == s.window {
+		if s.countTransmit(&s.sendOp); inWindow == s.window {
 			if err := s.awaitAck(); err != nil {
 				return err
 			}

@@ -24,37 +24,59 @@ func (s *session) pingPong(m *meter, size int) error {
 				return err
 			}
 		}
+		var err error
 		if client {
-			if err := s.sendData(); err != nil {
-				return err
-			}
+			s.prepareData()
+			err = s.send(&s.sendOp)
 		}
-		if err := s.receiveData(size, i >= m.warmup); err != nil {
+		if err == nil && s.rx.posted == s.rx.done {
+			err = s.postRecv()
+		}
+		if err == nil {
+			err = s.await(&s.rx, s.rx.done+1, size)
+		}
+		if err == nil && (s.verify || !s.lateReceives) {
+			err = s.takeData(size, i >= m.warmup)
+		}
+		if err == nil && !client {
+			s.prepareData()
+			err = s.send(&s.sendOp)
+		}
+		if err != nil {
 			return err
-		}
-		if !client {
-			if err := s.sendData(); err != nil {
-				return err
-			}
 		}
 	}
 	m.stop()
 	return nil
 }
 
-func (s *session) sendData() error {
-	if s.verify && s.pattern == utility {
+func (s *session) prepareData() {
+	if s.verify {
+		s.fillData()
+	}
+}
+
+func (s *session) fillData() {
+	if s.pattern == utility {
 		fill(s.sendOp.Buf, s.payloadsSent*utilityLetterStep)
 		s.payloadsSent = (s.payloadsSent + 1) % len(alphabet)
 	}
+}
+
+func (s *session) sendData() error {
+	s.prepareData()
 	return s.send(&s.sendOp)
 }
 
-// receiveData checks only timed messages, since C leaves the others blank.
 func (s *session) receiveData(size int, timed bool) error {
 	if err := s.arrive(size); err != nil {
 		return err
 	}
+	return s.takeData(size, timed)
+}
+
+// takeData checks only timed messages, since C leaves the others blank.
+func (s *session) takeData(size int, timed bool) error {
 	if s.verify {
 		if !timed {
 			clear(s.inbox[:size])

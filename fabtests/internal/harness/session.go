@@ -33,6 +33,7 @@ type session struct {
 	region       *fabric.Region
 	rxBuf, txBuf []byte
 	inbox        []byte // the slots that messages land in
+	nextSlot     int    // rx.posted modulo slots, without the division
 	remote       fabric.Remote
 	served       *cq.Counter
 
@@ -136,7 +137,10 @@ func (s *session) slot(n uint64) []byte {
 
 func (s *session) postRecv() error {
 	if s.slots > 1 {
-		s.recvOp.Buf = s.slot(s.rx.posted)
+		s.recvOp.Buf = s.inbox[s.nextSlot*s.slotSize:][:s.slotSize]
+		if s.nextSlot++; s.nextSlot == s.slots {
+			s.nextSlot = 0
+		}
 	}
 	err := s.recvs.Post(&s.recvOp)
 	s.recvOp.Tag += s.tagStep
@@ -150,17 +154,29 @@ func (s *session) postRecv() error {
 // transmit posts a send, write or read, and waits for room if it must.
 func (s *session) transmit(op *fabric.Op) error {
 	err := s.ep.Post(op)
-	for err != nil && errors.Is(err, fabric.ErrAgain) {
+	if err != nil {
+		err = s.retry(op, err)
+	}
+	s.countTransmit(op)
+	return err
+}
+
+// retry waits out ErrAgain.
+func (s *session) retry(op *fabric.Op, err error) error {
+	for errors.Is(err, fabric.ErrAgain) {
 		if err = s.ep.Ready(s.ctx, op.Peer); err != nil {
 			break
 		}
 		err = s.ep.Post(op)
 	}
+	return err
+}
+
+func (s *session) countTransmit(op *fabric.Op) {
 	s.sendOp.Tag += s.tagStep
 	if op.Flags&fabric.Inject == 0 || s.counters {
 		s.tx.posted++
 	}
-	return err
 }
 
 // aim prepares sendOp for the rounds of one size.
@@ -173,7 +189,11 @@ func (s *session) aim(size int) {
 
 // send transmits op, and unless it is injected, waits for it.
 func (s *session) send(op *fabric.Op) error {
-	if err := s.transmit(op); err != nil || op.Flags&fabric.Inject != 0 {
+	err := s.ep.Post(op)
+	if err != nil {
+		err = s.retry(op, err)
+	}
+	if s.countTransmit(op); err != nil || op.Flags&fabric.Inject != 0 {
 		return err
 	}
 	return s.drain()
