@@ -72,6 +72,17 @@ func TestANameHasOneLiveOwner(t *testing.T) {
 	}
 }
 
+// An endpoint that adopts a TCP listener needs its port here too, and Linux draws that from below 61000.
+func TestFreePortsAvoidThoseThatLinuxHandsOut(t *testing.T) {
+	t.Setenv(dirSetting.Name, t.TempDir())
+	for range 20 {
+		name := open(t, "").Name()
+		if at, err := parseCanonical(name); err != nil || at.port < 61000 {
+			t.Fatalf("a free name is %s (%v)", name, err)
+		}
+	}
+}
+
 func TestRawNames(t *testing.T) {
 	for _, name := range []string{"shm://cache", "shm://127.0.0.1:4000"} {
 		raw, err := provider{}.RawName(driver.Info{}, name)
