@@ -213,6 +213,9 @@ func (r *receive) interrupt(err error) {
 	case r.from != nil || r.multi != nil || r.flags&(driver.Peek|driver.Claim) != 0 || r.box.owner.only != nil:
 		r.finish(err)
 	default:
+		if r.maxAlloc > 0 {
+			r.buf, r.room = nil, 0
+		}
 		r.got, r.conn = envelope{}, nil
 		r.seekAgain()
 	}

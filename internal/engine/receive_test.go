@@ -2,8 +2,10 @@ package engine_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
@@ -52,4 +54,30 @@ func TestANameThatIsRemovedAndInsertedAgainStillMeansItsPeer(t *testing.T) {
 			r.Errorf("%d messages are kept, and there are %d peers", s.KeptMessages, s.Peers)
 		}
 	})
+}
+
+func TestAReceiveGivesUpWhatItAllocatedForAMessageThatWasCutOff(t *testing.T) {
+	const size = 32 << 20
+	message := make([]byte, size)
+	inUse := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	onRig(t, memlink.Faults{Delay: time.Millisecond, Capacity: 1}, func(r *rig) {
+		from := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"}))
+		to := must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "b"}))
+		must(0, to.Post(&fabric.Op{Kind: fabric.OpRecv, MaxAlloc: size}))
+		before := inUse()
+		must(0, from.PostSend(message, must(from.AV().Insert(r.Context(), to.Name())), nil))
+		if pause(50 * time.Millisecond); inUse()-before < size/2 || to.Stats().MessagesReceived > 0 {
+			r.Fatalf("the message is not half-way: %+v", to.Stats())
+		}
+		r.hosts[0].Cut(r.hosts[1], true)
+		if pause(time.Second); inUse()-before > size/2 || to.Stats().RxPosted != 1 {
+			r.Errorf("%d more bytes are in use, and %d receives are posted", inUse()-before, to.Stats().RxPosted)
+		}
+	})
+	runtime.KeepAlive(message)
 }
