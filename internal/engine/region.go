@@ -124,27 +124,31 @@ func (r *region) judge(p link.Piece, needs driver.Access) denial {
 	return allowed
 }
 
-func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
-	loop := r.domain.loop
+func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) (err error) {
+	loop, returned := r.domain.loop, false
 	loop.Lock()
-	defer loop.Unlock()
-	var err error
-	done := func() bool {
-		if r.revoked {
-			err = fault.Closed("region")
-			return true
+	defer func() {
+		if !returned { // ready has panicked
+			loop.StopSpinning()
+			loop.Unlock()
 		}
-		return ready(r.memory)
+	}()
+	done := func() bool { return r.revoked || ready(r.memory) }
+	if !loop.Spin(ctx, done) {
+		err = r.sleepUntil(ctx, done)
 	}
-	if loop.Spin(ctx, done) {
-		return err
+	if err == nil && r.revoked {
+		err = fault.Closed("region")
 	}
+	returned = true
+	loop.Unlock()
+	return err
+}
+
+func (r *region) sleepUntil(ctx context.Context, done func() bool) error {
 	r.sleep(+1)
 	defer r.sleep(-1)
-	if cut := loop.Sleep(ctx, &r.domain.regions.written, done); cut != nil {
-		return cut
-	}
-	return err
+	return r.domain.loop.Sleep(ctx, &r.domain.regions.written, done)
 }
 
 func (r *region) sleep(change int) {

@@ -62,14 +62,18 @@ func (l *Loop) Spin(ctx context.Context, ready func() bool) bool {
 		return false
 	}
 	l.spinning = true
-	defer l.stopSpinning()
+	var done bool
 	if l.spins.allows() {
-		return l.spin(ctx, ready)
+		done = l.spin(ctx, ready)
+	} else {
+		done = l.yields.allows() && l.yieldCore(ready)
 	}
-	return l.yields.allows() && l.yieldCore(ready)
+	l.StopSpinning() // not deferred, which would cost a small write a twentieth of its time
+	return done
 }
 
-func (l *Loop) stopSpinning() {
+// StopSpinning ends a Spin. A caller needs it only if ready has panicked.
+func (l *Loop) StopSpinning() {
 	l.spinning = false
 	if l.asleep > 0 {
 		l.stirred = true

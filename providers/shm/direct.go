@@ -38,7 +38,23 @@ type view struct {
 	words  regionWords
 }
 
+// Put has a short way for a few bytes, to the region that was reached last.
 func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
+	v := c.latest
+	if v == nil || !c.grants(v, to, driver.RemoteWrite) || len(src) > ring.Align || c.assisted.into != nil || v.words.revoked.Load() != 0 {
+		return c.putAny(to, src)
+	}
+	dst := within(v.bytes, to.Offset, len(src))
+	if len(dst) == 0 {
+		return link.Declined
+	}
+	shared.Released()
+	copy(dst, src[:len(src)-1])
+	putLast(dst, src)
+	return c.finishPut(v, dst)
+}
+
+func (c *conn) putAny(to *driver.Piece, src []byte) link.Result {
 	if c.assisted.into != nil {
 		return c.full()
 	}
@@ -56,7 +72,12 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	} else if c.putAssisted(v, dst, src, part) {
 		return link.Pending
 	}
-	if putLast(dst, src); v.words.revoked.Load() != 0 {
+	putLast(dst, src)
+	return c.finishPut(v, dst)
+}
+
+func (c *conn) finishPut(v *view, dst []byte) link.Result {
+	if v.words.revoked.Load() != 0 {
 		return link.Declined
 	}
 	if v.words.watched.Load() != 0 {
@@ -66,6 +87,11 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 		c.t.loop.NextWrite = cacheline.HintOf(dst)
 	}
 	return link.Done
+}
+
+// grants reports whether v is the piece's region, and its owner allows the access.
+func (c *conn) grants(v *view, p *driver.Piece, need driver.Access) bool {
+	return v.id == regionID{p.Remote.Handle, p.Remote.Key} && v.access&need != 0 && p.Remote.Base == 0 && !c.hungUp && c.peer.closed.Load() == 0
 }
 
 // putLast completes a write, after which the region's words can be believed.
@@ -105,7 +131,7 @@ func (c *conn) reach(p *driver.Piece, n int, need driver.Access) (*view, []byte)
 		}
 		c.latest = v
 	}
-	if v.access&need == 0 || p.Remote.Base != 0 || c.hungUp || c.peer.closed.Load() != 0 {
+	if !c.grants(v, p, need) {
 		return nil, nil
 	}
 	if v.words.revoked.Load() != 0 {
