@@ -15,13 +15,12 @@ type shortWay struct {
 	table   *addr.Table // nil if there is only one peer
 	maxLen  int         // of a transmit
 	piece   driver.Piece
-	// allowed has the flags that each kind may have, with open if it may take the short way at all. It is under
-	// the loop's lock.
+	// allowed has the flags that each kind may have. It is under the loop's lock.
 	allowed [16]Flags
 }
 
-// open is a flag that no operation has.
-const open Flags = 1 << 31
+// kindAllowed stands among a kind's allowed flags if it may take the short way at all. No operation has it.
+const kindAllowed Flags = 1 << 31
 
 func (e *Endpoint) openShortWay() {
 	const needs = CapMsg | CapTagged | CapDirectedRecv | CapRMA
@@ -34,7 +33,7 @@ func (e *Endpoint) openShortWay() {
 	if e.info.Type != MSG {
 		s.table = e.table
 	}
-	const all = open | Flags(driver.ExpressFlags)
+	const all = kindAllowed | Flags(driver.ExpressFlags)
 	s.allowed = [16]Flags{OpSend: all, OpSendTagged: all, OpWrite: all, OpRead: all &^ Inject}
 	if !e.sharesRecvs {
 		s.allowed[OpRecv], s.allowed[OpRecvTagged] = all&^(Inject|Local), all&^(Inject|Local)
@@ -44,11 +43,12 @@ func (e *Endpoint) openShortWay() {
 func (s *shortWay) close() { clear(s.allowed[:]) }
 
 func (s *shortWay) admits(op *Op, peer *addr.Record) bool {
-	return int(op.Kind) < len(s.allowed) && (op.Flags^open)&^s.allowed[op.Kind] == 0 && op.Flags < open && len(op.Vec)|op.MaxAlloc == 0 &&
-		(peer == nil || peer.In(s.table))
+	return int(op.Kind) < len(s.allowed) && op.Flags < kindAllowed && (op.Flags|kindAllowed)&^s.allowed[op.Kind] == 0 &&
+		len(op.Vec)|op.MaxAlloc == 0 && (peer == nil || peer.In(s.table))
 }
 
-// postPlain reports whether the provider has accepted op.
+// postPlain reports whether the provider has accepted op. It must be the first thing done after Lock, and if
+// it has posted a send that nobody waits for, the last: the provider trusts that nothing else has changed between two.
 func (e *Endpoint) postPlain(op *Op, call *driver.Call) (posted bool) {
 	s, peer := &e.short, addr.Handle(op.Peer).Record()
 	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)

@@ -60,20 +60,14 @@ func (e *endpoint) AccessNow(to *addr.Record, buf []byte, piece *driver.Piece, k
 	return true
 }
 
-func (c *conn) access(kind driver.OpKind, piece *driver.Piece, buf []byte) link.Result {
-	if kind == driver.OpWrite {
-		return c.checkFull(c.direct.Put(piece, buf, true))
-	}
-	return c.checkFull(c.direct.Get(piece, buf, true))
-}
-
 func (c *conn) sendDirect(t *transmit) link.Result {
-	buf := t.from.piece
-	if t.kind == driver.OpRead {
-		buf = t.into.piece
+	var result link.Result
+	if t.kind == driver.OpWrite {
+		result = c.direct.Put(&t.pieces[0], t.from.piece, true)
+	} else {
+		result = c.direct.Get(&t.pieces[0], t.into.piece, true)
 	}
-	result := c.access(t.kind, &t.pieces[0], buf)
-	if result == link.Full || result == link.Declined {
+	if c.checkFull(result); result == link.Full || result == link.Declined {
 		return result
 	}
 	if result == link.Pending {

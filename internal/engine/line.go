@@ -82,12 +82,15 @@ func (b *inbox) lineFor(message link.Brief) (*fifo.Queue[plainRecv], *match.Post
 // DeliverBrief implements link.Sink.
 func (c *conn) DeliverBrief(b link.Brief, payload []byte) bool {
 	e, p, w := c.ep, c.peer, &c.window
-	if c.broken != nil || c.in.kind != 0 || !w.heardCredit || w.granted.envelopes == 0 || w.granted.bytes < len(payload) {
+	switch acked := c.out.acked + uint64(b.Ack()-uint32(c.out.acked)); {
+	case c.broken != nil || c.in.kind != 0:
 		return false
-	}
-	if acked := c.out.acked + uint64(b.Ack()-uint32(c.out.acked)); acked <= c.out.sent && !c.waitsForAck() {
+	case c.foreign: // it knows neither credit nor counts
+	case !w.heardCredit || w.granted.envelopes == 0 || w.granted.bytes < len(payload):
+		return false
+	case acked <= c.out.sent && !c.waitsForAck():
 		c.out.acked = acked
-	} else if acked != c.out.acked && !c.onAck(b.Ack()) {
+	case acked != c.out.acked && !c.onAck(b.Ack()):
 		return false
 	}
 	box := e.inbox
@@ -121,7 +124,8 @@ func (c *conn) DeliverBrief(b link.Brief, payload []byte) bool {
 	c.in.received++
 	c.life.heard = true
 	copy(buf, payload)
-	if low := c.spendWindow(amount{1, len(payload)}); low || !c.in.owing || c.ep.inbox.owner.Changed.Awaited() {
+	// Seldom is any of it due, and the call would cost more than the test.
+	if low := !c.foreign && c.spendWindow(amount{1, len(payload)}); low || !c.in.owing || c.ep.inbox.owner.Changed.Awaited() {
 		c.followUp(low, 1)
 	}
 	return true
@@ -142,7 +146,7 @@ func (c *conn) DeliverPacked(frames []byte) (taken int) {
 		return 0
 	}
 	line, older, flags := e.inbox.lineFor(first)
-	if older.Len() != 0 {
+	if older.Len() > 0 {
 		return 0
 	}
 	receives, entries := line.Front(), e.Rx.CQ.Spare()
@@ -187,7 +191,7 @@ func (c *conn) followUp(windowLow bool, n int) {
 	if windowLow {
 		c.replenish()
 	}
-	if !c.in.owing {
+	if !c.in.owing && !c.foreign {
 		c.owe()
 	}
 }

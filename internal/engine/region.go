@@ -125,16 +125,18 @@ func (r *region) judge(p link.Piece, needs driver.Access) denial {
 }
 
 func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) (err error) {
-	loop, returned := r.domain.loop, false
+	loop, spinning, returned := r.domain.loop, false, false
 	loop.Lock()
-	defer func() {
-		if !returned { // ready has panicked
+	defer func() { // for a panic in ready
+		if spinning {
 			loop.StopSpinning()
+		}
+		if !returned {
 			loop.Unlock()
 		}
 	}()
 	done := func() bool { return r.revoked || ready(r.memory) }
-	if !loop.Spin(ctx, done) {
+	if !loop.Spin(ctx, done, &spinning) {
 		err = r.sleepUntil(ctx, done)
 	}
 	if err == nil && r.revoked {

@@ -60,10 +60,10 @@ type Sink interface {
 	// Deliver presents a whole frame, and keeps neither argument. False means stop presenting: the
 	// frame is put off until Resume, or the link is about to be closed.
 	Deliver(h *Header, payload []byte) bool
-	// DeliverBrief is a short way that a link may try first. If the sink has not taken the frame, Deliver follows.
+	// DeliverBrief is a short way that a link may try first. A frame that is not taken is presented again.
 	DeliverBrief(b Brief, payload []byte) (taken bool)
 	// DeliverPacked is a short way for a link that has frames in the form of a Pack. The sink takes as many of
-	// the first as suits it, and returns their length with its padding. The next frame is for Deliver.
+	// the first as suits it, and returns their length with its padding. If it takes none, the first is for Deliver.
 	DeliverPacked(frames []byte) (taken int)
 	// Place presents the header of a frame whose h.Len bytes, at least one, follow through Window
 	// and Placed. It returns what Deliver does.

@@ -25,6 +25,7 @@ func (l *Loop) pace() {
 	if l.polls = 0; !l.oneThread {
 		return
 	}
+	l.flushDeferred() // lest it wait through the breath
 	t, period := now(), idleBreath
 	if l.busy {
 		l.lastBusy = t

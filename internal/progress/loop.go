@@ -177,7 +177,13 @@ func (l *Loop) Skip() {
 	if l.skips++; l.skips >= skipsPerPoll {
 		l.attend()
 		l.poll()
-	} else if l.deferred {
+	} else {
+		l.flushDeferred()
+	}
+}
+
+func (l *Loop) flushDeferred() {
+	if l.deferred {
 		l.deferred, l.prompt = false, true
 		l.source.Flush()
 	}

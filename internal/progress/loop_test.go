@@ -157,3 +157,21 @@ func TestCloseEndsWaits(t *testing.T) {
 		all.Wait()
 	})
 }
+
+// Nobody would arm the source again, so every later wait would hang.
+func TestAPanicInASpinLeavesNoSpinner(t *testing.T) {
+	m := newMailbox(t, Spinning)
+	m.loop.Lock()
+	defer m.loop.Unlock()
+	defer func() {
+		if cause := recover(); cause == nil || m.loop.spinning {
+			t.Errorf("after the panic %v, the loop has a spinner: %t", cause, m.loop.spinning)
+		}
+	}()
+	_ = m.loop.Wait(t.Context(), &m.changed, func() bool {
+		if m.loop.spinning {
+			panic("in the spin")
+		}
+		return false
+	})
+}

@@ -77,10 +77,7 @@ func (l *Loop) Sleep(ctx context.Context, signal *Signal, ready func() bool) err
 }
 
 func (l *Loop) arm() bool {
-	if l.deferred {
-		l.deferred, l.prompt = false, true
-		l.source.Flush()
-	}
+	l.flushDeferred()
 	l.armed = l.source.Arm()
 	l.stirred = false
 	return l.armed

@@ -45,14 +45,22 @@ func (b *backoff) fail(least, most int) {
 // Wait runs the I/O until ready is true, ctx ends or the loop closes. Whoever makes ready
 // true must notify signal. The lock is held during every call of ready, but not in between.
 func (l *Loop) Wait(ctx context.Context, signal *Signal, ready func() bool) error {
-	if l.Spin(ctx, ready) {
+	spinning := false
+	defer func() {
+		if spinning {
+			l.StopSpinning()
+		}
+	}()
+	if l.Spin(ctx, ready, &spinning) {
 		return nil
 	}
 	return l.Sleep(ctx, signal, ready)
 }
 
-// Spin is the first half of Wait: it polls for as long as that is likely to pay.
-func (l *Loop) Spin(ctx context.Context, ready func() bool) bool {
+// Spin is the first half of Wait: it polls for as long as that is likely to pay. If ready or ctx panics and
+// leaves spinning true, the caller must call StopSpinning. A second deferred call here would cost a small write
+// a twentieth of its time.
+func (l *Loop) Spin(ctx context.Context, ready func() bool, spinning *bool) (done bool) {
 	if ready() {
 		l.Skip()
 		return true
@@ -61,18 +69,18 @@ func (l *Loop) Spin(ctx context.Context, ready func() bool) bool {
 	if l.mode == Cooperative || l.spinning || l.woken > 0 || l.closed {
 		return false
 	}
-	l.spinning = true
-	var done bool
+	l.spinning, *spinning = true, true
 	if l.spins.allows() {
 		done = l.spin(ctx, ready)
 	} else {
 		done = l.yields.allows() && l.yieldCore(ready)
 	}
-	l.StopSpinning() // not deferred, which would cost a small write a twentieth of its time
+	*spinning = false
+	l.StopSpinning()
 	return done
 }
 
-// StopSpinning ends a Spin. A caller needs it only if ready has panicked.
+// StopSpinning ends a Spin.
 func (l *Loop) StopSpinning() {
 	l.spinning = false
 	if l.asleep > 0 {

@@ -42,7 +42,7 @@ type view struct {
 func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	v := c.latest
 	if v == nil || !c.grants(v, to, driver.RemoteWrite) || len(src) > ring.Align || c.assisted.into != nil || v.words.revoked.Load() != 0 {
-		return c.putAny(to, src)
+		return c.putInFull(to, src)
 	}
 	dst := within(v.bytes, to.Offset, len(src))
 	if len(dst) == 0 {
@@ -54,7 +54,7 @@ func (c *conn) Put(to *driver.Piece, src []byte, _ bool) link.Result {
 	return c.finishPut(v, dst)
 }
 
-func (c *conn) putAny(to *driver.Piece, src []byte) link.Result {
+func (c *conn) putInFull(to *driver.Piece, src []byte) link.Result {
 	if c.assisted.into != nil {
 		return c.full()
 	}

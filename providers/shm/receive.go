@@ -27,13 +27,14 @@ func (c *conn) canReceive() bool {
 	return c.rx.Ready()
 }
 
-// receiveNews is poll for a link that has no chores, and a record.
-func (c *conn) receiveNews() (worked bool) {
+// receiveLone is the short way of poll, for a link that has no chores, and a record.
+func (c *conn) receiveLone() (worked bool) {
 	if c.ended {
 		return false
 	}
 	t := c.t
-	c.used, t.loop.NextWrite, c.answer = true, c.answer, cacheline.Hint{}
+	c.used = true
+	t.loop.NextWrite, c.answer = c.answer, cacheline.Hint{} // the next transmit is likely to answer this
 	if c.due > 0 || t.polls-c.lastPoll <= 1 {
 		return c.receive()
 	}

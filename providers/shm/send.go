@@ -68,11 +68,12 @@ func (c *conn) Send(h *link.Header, payload []byte, more bool) link.Result {
 	return link.Done
 }
 
+// SendBrief has a short way for a lone record that fits the lines that the peer polls.
 func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
 	n := link.MinHeaderLen + len(payload)
 	frame := c.tx.ReserveShort()
 	if frame == nil || n > len(frame) || more || c.gathered.Len > 0 || c.rest != nil {
-		return c.sendAnyBrief(b, payload, more)
+		return c.sendBriefInFull(b, payload, more)
 	}
 	b.Encode((*[link.MinHeaderLen]byte)(frame[:]), len(payload))
 	copy(frame[link.MinHeaderLen:], payload)
@@ -81,7 +82,7 @@ func (c *conn) SendBrief(b link.Brief, payload []byte, more bool) link.Result {
 	return link.Done
 }
 
-func (c *conn) sendAnyBrief(b link.Brief, payload []byte, more bool) link.Result {
+func (c *conn) sendBriefInFull(b link.Brief, payload []byte, more bool) link.Result {
 	var frame []byte
 	n, gathers := link.MinHeaderLen+len(payload), more && len(payload) <= link.MaxPacked
 	switch {
@@ -109,7 +110,7 @@ func (c *conn) sendAnyBrief(b link.Brief, payload []byte, more bool) link.Result
 // until the send begins, since the peer's processor reads ahead of where it polls and would take them back.
 func (c *conn) expect(n int) {
 	skip := uint64(ring.Align)
-	if c.answer == (cacheline.Hint{}) {
+	if answered := c.answer == (cacheline.Hint{}); answered {
 		skip = answerLen
 	}
 	c.tx.Expect(n, skip)

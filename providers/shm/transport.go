@@ -88,7 +88,7 @@ func (t *transport) Poll() (worked bool) {
 		if c.chores {
 			worked = c.poll() || worked
 		} else if c.rx.Ready() {
-			worked = c.receiveNews() || worked
+			worked = c.receiveLone() || worked
 		}
 	}
 	return worked

@@ -15,6 +15,7 @@ func (s *session) pingPongStep(size int) (report.Row, error) {
 }
 
 // pingPong is the timed loop, in which the client sends first.
+// pingPong spells out sendData and receiveData, which Go, unlike C, would not inline.
 func (s *session) pingPong(m *meter, size int) error {
 	s.aim(size)
 	client := s.client()

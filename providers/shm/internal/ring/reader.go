@@ -51,7 +51,7 @@ func (r *Reader) Next() (Kind, []byte, error) {
 func (r *Reader) NextShort(kind Kind) []byte {
 	at := r.position % Size &^ (Align - 1)
 	n := r.words[at/markLen].Load()>>32 - uint64(kind)<<24
-	if n > ShortLen {
+	if n > ShortLen { // also for any other kind, which leaves high bits or wraps around
 		return nil
 	}
 	r.position += Align
