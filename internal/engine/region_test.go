@@ -18,7 +18,7 @@ func TestAPanicInARegionsConditionReleasesTheDomain(t *testing.T) {
 					r.Error("the panic was lost")
 				}
 			}()
-			_ = region.Wait(context.Background(), func(mem []byte) bool { return mem[len(mem)] == 0 })
+			_ = region.Wait(context.Background(), func([]byte) bool { panic("in the condition") })
 		}()
 		must(0, region.Wait(r.Context(), func([]byte) bool { return true }))
 		must(0, region.Close())
