@@ -45,3 +45,24 @@ func TestAReplyFromALostPeerIsNotAwaitedForEver(t *testing.T) {
 		}
 	})
 }
+
+// An end that sent before the other had chosen could lose that with the connection which is dropped.
+func TestCrossedDialsEndInOneConnectionAndNoLoss(t *testing.T) {
+	for seed := range uint64(100) {
+		onRig(t, memlink.Faults{Seed: seed, Delay: time.Millisecond}, func(r *rig) {
+			ends := []*fabric.Endpoint{
+				must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"})),
+				must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "b"})),
+			}
+			for i, ep := range ends {
+				must(0, ep.TryInject(nil, must(ep.AV().Insert(r.Context(), ends[1-i].Name()))))
+			}
+			pause(time.Second)
+			for _, ep := range ends {
+				if s := ep.Stats(); s.KeptMessages != 1 || s.Connections != 1 || s.Connects != 1 || s.Losses != 0 {
+					r.Fatalf("with seed %d, %s has %+v", seed, ep.Name(), s)
+				}
+			}
+		})
+	}
+}
