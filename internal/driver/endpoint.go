@@ -70,7 +70,7 @@ type Express interface {
 	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
 	// RecvNow posts a receive into one buffer, with only ExpressFlags, unless it might end at once or be refused.
 	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
-	// AccessNow starts a write or read of one buffer and one piece, with only ExpressFlags, if it can go
+	// AccessNow starts a write or read of one piece of up to InjectSize, with only ExpressFlags, if it can go
 	// past the peer's CPU at once. It has then been posted.
 	AccessNow(to *addr.Record, buf []byte, piece *Piece, kind OpKind, flags Flags, call *Call, token any) (posted bool)
 	// Settle gives the calls that RecvNow took their Handle.

@@ -23,15 +23,15 @@ func (c *conn) Writable() {
 
 // nudge asks for service if a completion may have unblocked a fence, a read or a goodbye.
 func (c *conn) nudge() {
-	if c.peer.queue.Len() > 0 || c.ep.closing || c.gotBye {
+	if c.needsNudge() {
 		c.markDirty()
 	}
 }
 
+func (c *conn) needsNudge() bool { return c.peer.queue.Len() > 0 || c.ep.closing || c.gotBye }
+
 // waitsForAck reports whether an acknowledgement could do more than raise the count.
-func (c *conn) waitsForAck() bool {
-	return c.out.awaiting.Len()|c.peer.queue.Len() != 0 || c.ep.closing || c.gotBye
-}
+func (c *conn) waitsForAck() bool { return c.out.awaiting.Len() > 0 || c.needsNudge() }
 
 // onAck takes a Go peer's count of the operations that it has received.
 func (c *conn) onAck(count uint32) bool {

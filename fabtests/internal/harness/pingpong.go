@@ -14,8 +14,8 @@ func (s *session) pingPongStep(size int) (report.Row, error) {
 	return m.row, err
 }
 
-// pingPong is the timed loop, in which the client sends first.
-// pingPong spells out sendData and receiveData, which Go, unlike C, would not inline.
+// pingPong is the timed loop, in which the client sends first. It spells out sendData and receiveData, which Go,
+// unlike C, would not inline.
 func (s *session) pingPong(m *meter, size int) error {
 	s.aim(size)
 	client := s.client()

@@ -57,11 +57,6 @@ func (m Memory) words() *words { return (*words)(shared.Words(m.Data[:])) }
 // wordAt returns the index of the word at a position.
 func wordAt(position uint64) uint64 { return position % Size / markLen }
 
-// short returns the memory for the body of a short record at a position.
-func (m *Memory) short(position uint64) *[ShortLen]byte {
-	return (*[ShortLen]byte)(m.Data[position/Align%(Size/Align)*Align+markLen:])
-}
-
 // stamp is never zero, and differs between one lap and the next.
 func stamp(position uint64) uint32 { return uint32(position/Align) | 1<<31 }
 

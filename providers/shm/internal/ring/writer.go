@@ -81,7 +81,7 @@ func (w *Writer) ReserveShort() *[ShortLen]byte {
 	if w.head+Align > w.limit {
 		return nil
 	}
-	return w.mem.short(w.head)
+	return (*[ShortLen]byte)(w.mem.Data[w.head%Size&^(Align-1)+markLen:])
 }
 
 // Commit publishes the record whose n bytes were reserved.
