@@ -136,10 +136,9 @@ func (c *commandLine) defineExtras() {
 	c.BoolVar(&c.json, "json", false, "print a JSON object for each size")
 	c.BoolVar(&c.percentiles, "percentiles", false, "add p50, p99 and p99.9 of usec/xfer")
 	c.Text(&c.plot, "plot", "", "file.svg", "draw latency and bandwidth against size")
-	c.BoolVar(&c.register, "register", false, "use a registered Go slice, not the provider's own memory")
-	if !c.pattern.rma() {
-		c.BoolVar(&c.heap, "heap", false, "use a plain Go slice, in no region")
-	}
+	c.BoolVar(&c.heap, "heap", false, "use an ordinary Go slice, which only the RMA programs register (the default)")
+	c.BoolVar(&c.register, "register", false, "use a Go slice with Domain.Register")
+	c.BoolVar(&c.alloc, "alloc", false, "use memory from Domain.Alloc, the provider's fastest")
 }
 
 // defineForScripts accepts the rest of the C programs' flags.

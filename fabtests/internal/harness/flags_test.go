@@ -36,6 +36,7 @@ func TestBadCommandLines(t *testing.T) {
 		{RDMBandwidth, "--local here", "takes no host"},
 		{RDMBandwidth, "--json -m", "exclude each other"},
 		{RDMBandwidth, "--heap --register", "exclude each other"},
+		{RMABandwidth, "--alloc --heap", "exclude each other"},
 		{RDMBandwidth, "-Z", "fi_rdm_bw -h"},
 		{RDMBandwidth, "-local", "write --local"},
 		{RDMBandwidth, "-plot out.svg", "write --plot"},

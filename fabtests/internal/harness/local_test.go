@@ -80,6 +80,7 @@ func TestLocalWithOptions(t *testing.T) {
 	each(t, []string{
 		"fi_rdm_tagged_pingpong -v -r", "fi_rdm_tagged_pingpong -r -b", "fi_rdm_pingpong -E -U -j 0 --heap", "fi_msg_pingpong -b -r",
 		"fi_rdm_tagged_bw -v -t counter -W 3", "fi_rdm_tagged_bw -b -v -w 0 -W 5 --use-fi-more --register", "fi_msg_bw -E -U",
+		"fi_rdm_bw -v --alloc", "fi_rma_bw -v -W 4 --alloc -p shm,tcp", "fi_rma_pingpong --heap",
 		"fi_msg_bw -v -o tagged -t counter", "fi_pingpong -e msg -m tagged",
 		"fi_rma_pingpong --register -b -l", "fi_rma_pingpong -o read -b -l", "fi_rma_bw -b --use-fi-more", "fi_rma_bw -b -v -w 0",
 		"fi_rma_bw -t counter -o writedata -W 4", "fi_rdm_bw -s 127.0.0.1 -p TCP",

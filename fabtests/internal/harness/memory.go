@@ -16,6 +16,28 @@ const (
 	pageAligned = 64 << 10
 )
 
+// memoryKind is where the buffers come from, in the words that the user is told.
+type memoryKind string
+
+const (
+	plainSlice      memoryKind = "ordinary slices"
+	registeredSlice memoryKind = "registered slices"
+	allocated       memoryKind = "memory from Domain.Alloc"
+)
+
+// memory defaults to what users have, and what the C programs have with malloc.
+func (o *options) memory(info fabric.Info) memoryKind {
+	switch {
+	case info.Caps&fabric.CapRMA == 0:
+		return plainSlice
+	case o.alloc:
+		return allocated
+	case o.register || o.pattern.rma():
+		return registeredSlice
+	}
+	return plainSlice
+}
+
 // layout places a session's buffers in one block: what it receives at 0, and what it transmits at txStart.
 type layout struct {
 	// There are slots receive buffers of slotSize each. The RMA programs receive messages elsewhere.
@@ -77,13 +99,13 @@ func (s *session) allocate() (err error) {
 		attr.ReadCounter = s.served
 	}
 	var block []byte
-	switch {
-	case s.heap || s.info.Caps&fabric.CapRMA == 0:
+	switch s.memory(s.info) {
+	case plainSlice:
 		block = make([]byte, max(size, pageAligned))
-	case s.register:
+	case registeredSlice:
 		block = make([]byte, max(size, pageAligned))
 		s.region, err = s.domain.Register(block, attr)
-	default:
+	case allocated:
 		s.region, err = s.domain.Alloc(size, attr)
 		block = s.region.Bytes()
 	}

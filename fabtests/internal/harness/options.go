@@ -60,7 +60,8 @@ type options struct {
 	threads                    int
 	bothWays, lateReceives     bool
 	verify, delivery, more     bool
-	pageAlign, register, heap  bool
+	pageAlign                  bool
+	heap, register, alloc      bool
 
 	timeout     time.Duration
 	cores       []int
@@ -130,8 +131,8 @@ func (o *options) conflict() string {
 		return "--local runs both ends on this host, so it takes no host; -s chooses the address"
 	case !slices.Contains([]string{"", ".svg"}, strings.ToLower(filepath.Ext(o.plot))):
 		return "--plot draws only SVG; give the file a name that ends in .svg"
-	case o.register && o.heap:
-		return "--register and --heap exclude each other"
+	case o.register && o.heap, o.alloc && (o.heap || o.register):
+		return "--heap, --register and --alloc exclude each other"
 	case o.pattern != rmaPingPong:
 		return ""
 	case o.counters:
