@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"io"
 	"net"
-	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -48,33 +45,14 @@ func TestOneHost(t *testing.T) {
 	hasRows(t, stdout, "test tcp udp\n", "message ok (3) ok (2)\n", "failure ok n/a\n", "fi_dgram_pingpong n/a ok\n", "fi_msg_bw ok n/a\n", "11 passed, 0 failed")
 }
 
-// startServer returns the server's address, and a function that waits for the rest of what it says.
-func startServer(t *testing.T, env ...string) (address string, wait func() (string, error)) {
+func startServer(t *testing.T, env ...string) (server *jobs.Process, address string) {
 	t.Helper()
-	server := exec.CommandContext(t.Context(), jobs.Self(t), "--server", "-s", "127.0.0.1", "-P", "0")
-	server.Env = append(append(os.Environ(), "GOFABRIC_TEST_PROGRAM=1", "GORACE=atexit_sleep_ms=0"), env...)
-	pipe, err := server.StderrPipe()
-	if err == nil {
-		err = server.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Wait() })
-	stderr := bufio.NewReader(pipe)
-	first, _ := stderr.ReadString('\n')
-	address, ok := strings.CutPrefix(strings.TrimSpace(first), "runfabtests: listening on ")
-	if !ok {
-		t.Fatalf("the server said %q", first)
-	}
-	return address, func() (string, error) {
-		rest, _ := io.ReadAll(stderr)
-		return string(rest), server.Wait()
-	}
+	server = jobs.Start(t, env, jobs.Self(t), "--server", "-s", "127.0.0.1", "-P", "0")
+	return server, server.Await(&server.Stderr, `listening on (\S+)\n`)
 }
 
 func TestServerAndClient(t *testing.T) {
-	address, wait := startServer(t)
+	server, address := startServer(t)
 	// Connections that are not the client's get nothing started, and do not take its place.
 	for request, want := range map[string]string{
 		"GET / HTTP/1.0\r\n\r\n":                 "",
@@ -97,7 +75,7 @@ func TestServerAndClient(t *testing.T) {
 		t.Fatalf("%v\n%s%s", err, stdout, stderr)
 	}
 	hasRows(t, stdout, "message/vectors ok (2) ok\n", "failure/restart ok n/a\n", "11 passed, 0 failed")
-	if said, err := wait(); err != nil || !strings.Contains(said, "all tests passed") {
+	if _, said, err := server.Wait(); err != nil || !strings.Contains(said, "all tests passed") {
 		t.Errorf("the server said %q, and ended with %v", said, err)
 	}
 }
@@ -110,7 +88,7 @@ func TestFailuresFailBothEnds(t *testing.T) {
 	}
 	defer taken.Close() //nolint:errcheck // nothing was written
 	_, port, _ := net.SplitHostPort(taken.Addr().String())
-	address, wait := startServer(t, "FI_PROVIDER=tcp", "FI_TCP_PORT_LOW_RANGE="+port, "FI_TCP_PORT_HIGH_RANGE="+port)
+	server, address := startServer(t, "FI_PROVIDER=tcp", "FI_TCP_PORT_LOW_RANGE="+port, "FI_TCP_PORT_HIGH_RANGE="+port)
 
 	stdout, _, err := run(t, address, "-p", "tcp,udp", "--run=message/vectors|fi_rdm_bw$")
 	if err == nil {
@@ -118,7 +96,7 @@ func TestFailuresFailBothEnds(t *testing.T) {
 	}
 	hasRows(t, stdout, "FAIL tcp message/vectors RDM\n rule: A vector is one message", "message FAIL (2 of 2) n/a\n",
 		"fi_rdm_bw FAIL n/a\n", "set-up n/a FAIL\n", "0 passed, 4 failed")
-	if said, err := wait(); err == nil || !strings.Contains(said, "4 of 4 tests failed") {
+	if _, said, err := server.Wait(); err == nil || !strings.Contains(said, "4 of 4 tests failed") {
 		t.Errorf("the server said %q, and ended with %v", said, err)
 	}
 }

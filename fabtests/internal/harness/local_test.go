@@ -48,7 +48,7 @@ func TestLocalOnEachProvider(t *testing.T) {
 			each(t, checkedRuns, func(t *testing.T, line string) {
 				p := ours(t, blocking(line+" --local -I 10"+someSizes), "FI_PROVIDER="+provider).start().exits(0)
 				p.prints(someRows)
-				if p.stderr.String() != "" {
+				if p.Stderr.String() != "" {
 					t.Errorf("it was not quiet: %v", p)
 				}
 			})
@@ -65,7 +65,7 @@ func TestCommands(t *testing.T) {
 	}
 	for _, p := range programs {
 		run := command(t, "go", "run ../../cmd/"+p.name+" --local -I 2 -S 64 --json").start().exits(0)
-		run.await(&run.stdout, `"program":"`+p.name+`"`)
+		run.Await(&run.Stdout, `"program":"`+p.name+`"`)
 	}
 }
 
@@ -100,9 +100,9 @@ func TestJSONPercentilesAndPlot(t *testing.T) {
 	each(t, []string{"fi_pingpong", "fi_rdm_tagged_bw -W 8", "fi_rdm_bw_mt -n 2"}, func(t *testing.T, line string) {
 		plot := filepath.Join(t.TempDir(), "plot.svg")
 		p := ours(t, blocking(line+" --local -I 100 -S l:64,4KiB --json --percentiles"))
-		p.cmd.Args = append(p.cmd.Args, "--plot", plot)
+		p.Cmd.Args = append(p.Cmd.Args, "--plot", plot)
 		var sizes []int
-		for text := range strings.Lines(p.start().exits(0).stdout.String()) {
+		for text := range strings.Lines(p.start().exits(0).Stdout.String()) {
 			var row struct {
 				Provider          string
 				Bytes, Iterations int

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/internal/testenv/child"
 )
 
 const namespaceVariable = "GOFABRIC_TEST_NAMESPACE"
@@ -24,24 +24,21 @@ func isolated(t *testing.T, test func(t *testing.T)) {
 		test(t)
 		return
 	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run", pattern)
-	cmd.Env = append(os.Environ(), namespaceVariable+"=1", "GORACE=atexit_sleep_ms=0")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
+	p := child.New(t, []string{namespaceVariable + "=1"}, child.Self(t), "-test.v", "-test.run", pattern)
+	p.Cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
-	out, err := cmd.CombinedOutput()
-	switch {
-	case cmd.ProcessState == nil, err == nil && strings.Contains(string(out), "--- SKIP"):
-		testenv.Missing(t, "it needs a network namespace: %v\n%s", err, out)
-	case err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" "):
-		t.Fatalf("%v\n%s", err, out)
+	if err := p.TryStart(); err != nil {
+		testenv.Missing(t, "it needs a network namespace: %v", err)
+	}
+	switch out, _, err := p.Wait(); {
+	case err == nil && strings.Contains(out, "--- SKIP"):
+		testenv.Missing(t, "%s", out)
+	case err != nil || !strings.Contains(out, "--- PASS: "+t.Name()+" "):
+		t.Fatalf("%v: %v", err, p)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/internal/testenv/child"
 )
 
 const defaultRows = "64 256 1k 4k 64k 1m"
@@ -53,7 +54,7 @@ func TestLateServer(t *testing.T) {
 	eachIsolated(t, ways, func(t *testing.T, line string) {
 		line = blocking(line + " -I 2 -S 64")
 		client := ours(t, line+" localhost").start()
-		client.await(&client.stderr, "waiting for the server at localhost:")
+		client.Await(&client.Stderr, "waiting for the server at localhost:")
 		server := ours(t, line).start()
 		client.exits(0).prints("64")
 		server.exits(0).says("listening on")
@@ -89,19 +90,12 @@ func TestMismatchedUtility(t *testing.T) {
 	})
 }
 
-func (p *process) signal(s unix.Signal) {
-	p.t.Helper()
-	if err := p.cmd.Process.Signal(s); err != nil {
-		p.t.Fatal(err)
-	}
-}
-
 func TestStoppedPeer(t *testing.T) {
 	each(t, []string{"fi_rdm_pingpong -c spin", "fi_rma_pingpong -e msg", "fi_rdm_cntr_pingpong"}, func(t *testing.T, line string) {
 		server, address := serve(t, line+endless)
 		client := ours(t, line+endless+" --timeout 1 "+address).start()
-		client.await(&client.stdout, "bytes")
-		server.signal(unix.SIGSTOP)
+		client.Await(&client.Stdout, "bytes")
+		server.Signal(unix.SIGSTOP)
 		client.exits(61, 107).says(sameOptions)
 	})
 }
@@ -113,15 +107,15 @@ func TestLongReadsAreNoTimeout(t *testing.T) {
 		server, address := serve(t, line)
 		client := ours(t, blocking(line+" "+address))
 		terminal := client.onTerminal()
-		client.await(terminal, `(?s)(64: \d+% of 100b iterations, \d+ s left.*){5}`)
-		client.signal(unix.SIGINT)
+		client.Await(terminal, `(?s)(64: \d+% of 100b iterations, \d+ s left.*){5}`)
+		client.Signal(unix.SIGINT)
 		client.exits(130)
 		server.exits(107).says("peer")
 	})
 }
 
 // onTerminal starts the process with its stderr on a new terminal, and returns what that shows.
-func (p *process) onTerminal() *output {
+func (p *process) onTerminal() *child.Stream {
 	p.t.Helper()
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
@@ -144,23 +138,23 @@ func (p *process) onTerminal() *output {
 		p.t.Fatal(err)
 	}
 	defer func() { _ = slave.Close() }()
-	p.cmd.Stderr = slave
-	copying.Go(func() { _, _ = io.Copy(&p.stderr, master) })
-	return &p.start().stderr
+	p.Cmd.Stderr = slave
+	copying.Go(func() { _, _ = io.Copy(&p.Stderr, master) })
+	return &p.start().Stderr
 }
 
 func TestInterrupt(t *testing.T) {
 	t.Run("waiting server", func(t *testing.T) {
 		server, _ := serve(t, "fi_rdm_pingpong")
-		server.signal(unix.SIGINT)
+		server.Signal(unix.SIGINT)
 		server.exits(130).says("interrupted")
 	})
 	t.Run("local run", func(t *testing.T) {
 		plot := filepath.Join(t.TempDir(), "plot.svg")
 		p := ours(t, blocking("fi_rdm_tagged_bw --local --plot "+plot+endless)).start()
-		p.await(&p.stdout, "bytes")
-		server := p.child()
-		p.signal(unix.SIGINT)
+		p.Await(&p.Stdout, "bytes")
+		server := p.localServer()
+		p.Signal(unix.SIGINT)
 		p.exits(130).says("interrupted")
 		if _, err := os.Stat(plot); err != nil {
 			t.Errorf("the finished rows were not drawn: %v", err)
@@ -171,10 +165,10 @@ func TestInterrupt(t *testing.T) {
 	})
 }
 
-// child returns the id of the one process that p has started.
-func (p *process) child() (pid int) {
+// localServer returns the id of the one process that p has started.
+func (p *process) localServer() (pid int) {
 	p.t.Helper()
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.cmd.Process.Pid))
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Pid()))
 	for _, list := range lists {
 		text, _ := os.ReadFile(list)
 		if _, err := fmt.Sscan(string(text), &pid); err == nil {
@@ -188,8 +182,8 @@ func (p *process) child() (pid int) {
 func TestLocalServerDies(t *testing.T) {
 	t.Parallel()
 	p := ours(t, blocking("fi_msg_pingpong --local"+endless)).start()
-	p.await(&p.stdout, "bytes")
-	if err := unix.Kill(p.child(), unix.SIGKILL); err != nil {
+	p.Await(&p.Stdout, "bytes")
+	if err := unix.Kill(p.localServer(), unix.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
 	p.exits(107).says("peer")
@@ -206,7 +200,7 @@ func TestPinCore(t *testing.T) {
 		core++
 	}
 	server, _ := serve(t, fmt.Sprint("fi_msg_bw --pin-core ", core))
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", server.cmd.Process.Pid))
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", server.Pid()))
 	if len(threads) < 2 {
 		t.Fatalf("found the threads %v", threads)
 	}

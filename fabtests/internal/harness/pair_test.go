@@ -37,10 +37,8 @@ func TestDeadPeer(t *testing.T) {
 		for _, victim := range []int{0, 1} {
 			server, address := serve(t, line+endless)
 			ends := []*process{server, ours(t, blocking(line+endless+" "+address)).start()}
-			ends[1].await(&ends[1].stdout, "bytes")
-			if err := ends[victim].cmd.Process.Kill(); err != nil {
-				t.Fatal(err)
-			}
+			ends[1].Await(&ends[1].Stdout, "bytes")
+			ends[victim].Kill()
 			ends[1-victim].exits(61, 107).says("peer", sameOptions)
 		}
 	})

@@ -40,9 +40,9 @@ func TestListenerOutOfDescriptors(t *testing.T) {
 		old, client, server := start(t, nil, local(provider)), start(t, nil, local(provider)), start(t, nil, local(provider))
 		old.must(order{exchange, server.name, 1})
 		server.must(order{Verb: starve, Count: spare})
-		client.tell(order{exchange, server.name, 1})
+		client.Send(order{exchange, server.name, 1})
 		eventually(t, "the server logs the remedy, or does without", func() bool {
-			return strings.Contains(server.log.String(), remedy) || server.must(order{Verb: inspect}).Stats.Connections == 2
+			return strings.Contains(server.Stderr.String(), remedy) || server.must(order{Verb: inspect}).Stats.Connections == 2
 		})
 		old.must(order{exchange, server.name, 10})
 

@@ -54,7 +54,7 @@ func TestKillAndRestart(t *testing.T) {
 		server.kill()
 		wantLoss(t, client, server.name)
 	}
-	client.tell(order{exchange, "10.1.0.2:4000", 1})
+	client.Send(order{exchange, "10.1.0.2:4000", 1})
 	start(t, hosts[1], at(":4000", 0))
 	if r := client.next(); r.Count != flowing {
 		t.Errorf("a send did not wait for the restart: %s", r.Err)
@@ -98,11 +98,11 @@ func TestStoppedPeer(t *testing.T) {
 	hosts := lan(t, 3)
 	client, server, other := start(t, hosts[0], at("", shortTimeout)), start(t, hosts[1], at("", 0)), start(t, hosts[2], at("", 0))
 	client.stream(server.name, 0)
-	ok(t, server.cmd.Process.Signal(syscall.SIGSTOP))
+	server.Signal(syscall.SIGSTOP)
 	other.must(order{exchange, client.name, 20})
 	wantLoss(t, client, server.name)
 
-	ok(t, server.cmd.Process.Signal(syscall.SIGCONT))
+	server.Signal(syscall.SIGCONT)
 	client.must(order{exchange, server.name, 20})
 }
 
@@ -111,9 +111,9 @@ func TestStoppedSelf(t *testing.T) {
 	hosts := lan(t, 2)
 	client, server := start(t, hosts[0], at("", shortTimeout)), start(t, hosts[1], at("", patience))
 	client.stream(server.name, 300)
-	ok(t, client.cmd.Process.Signal(syscall.SIGSTOP))
+	client.Signal(syscall.SIGSTOP)
 	time.Sleep(shortTimeout + shortTimeout/10)
-	ok(t, client.cmd.Process.Signal(syscall.SIGCONT))
+	client.Signal(syscall.SIGCONT)
 	if r := client.next(); r.Err != "" || r.Stats.Losses != 0 {
 		t.Errorf("after %d echoes and %d losses: %s", r.Count, r.Stats.Losses, r.Err)
 	}

@@ -72,7 +72,7 @@ func TestUnknownSettingsDrawOneWarning(t *testing.T) {
 	}
 	p := start(t, nil, local("tcp"), env...)
 	p.kill()
-	log := p.log.String()
+	log := p.Stderr.String()
 	for name, nearest := range misspelt {
 		if !strings.Contains(log, "name="+name+" nearest="+nearest) {
 			t.Errorf("%s drew no warning that suggests %s", name, nearest)

@@ -15,6 +15,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/testenv/child"
 )
 
 // atOnce runs f in so many goroutines, and returns their errors.
@@ -203,12 +204,12 @@ const hostile = "\x1b[2J\nok"
 // rawLog writes attributes as they are, as a careless handler would.
 type rawLog struct {
 	slog.Handler
-	*transcript
+	*child.Stream
 }
 
 func newRawLog() rawLog {
-	var text transcript
-	return rawLog{transcript: &text, Handler: slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+	var text child.Stream
+	return rawLog{Stream: &text, Handler: slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
 		Level: slog.LevelDebug,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			_, _ = io.WriteString(&text, a.String()+" ")

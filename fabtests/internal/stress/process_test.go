@@ -2,25 +2,20 @@ package stress
 
 import (
 	"encoding/json"
-	"os"
-	"os/exec"
-	"sync"
+	"math"
 	"testing"
 	"time"
 
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/testenv/child"
 	"github.com/go-ofi/gofabric/internal/testenv/netns"
 )
 
 // process is the test's side of an agent.
 type process struct {
-	t       testing.TB
-	name    string
-	cmd     *exec.Cmd
-	orders  *json.Encoder
-	reports *json.Decoder
-	log     transcript
-	reaped  sync.Once
+	*child.Process
+	t    testing.TB
+	name string
 }
 
 func local(provider string) role {
@@ -32,60 +27,44 @@ func start(t testing.TB, host *netns.Host, r role, env ...string) *process {
 	t.Helper()
 	p := launch(t, host, r, env...)
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
-			t.Logf("the log of %s:\n%s", p.name, &p.log)
+		if p.Kill(); t.Failed() {
+			t.Logf("the log of %s:\n%s", p.name, &p.Stderr)
 		}
 	})
 	return p
 }
 
-// launch is start for a caller that calls kill.
+// launch is start without the log of a test that fails.
 func launch(t testing.TB, host *netns.Host, r role, env ...string) *process {
 	t.Helper()
-	self, err := os.Executable()
-	ok(t, err)
 	text, err := json.Marshal(r)
 	ok(t, err)
-	p := &process{t: t, cmd: exec.CommandContext(t.Context(), self)}
+	command := []string{child.Self(t)}
 	if host != nil {
-		p.cmd = host.Command(self)
+		command = host.Inside(command...)
 	}
-	p.cmd.Env = append(append(os.Environ(), agentVariable+"="+string(text), "GORACE=halt_on_error=1", "FI_PROVIDER=", "FI_TCP_IFACE=", "FI_LOG_LEVEL=info"), env...)
-	p.cmd.Stderr = &p.log
-	input, err := p.cmd.StdinPipe()
-	ok(t, err)
-	output, err := p.cmd.StdoutPipe()
-	ok(t, err)
-	p.orders, p.reports = json.NewEncoder(input), json.NewDecoder(output)
-	ok(t, p.cmd.Start())
+	env = append([]string{agentVariable + "=" + string(text), "GORACE=halt_on_error=1", "FI_PROVIDER=", "FI_TCP_IFACE=", "FI_LOG_LEVEL=info"}, env...)
+	p := &process{Process: child.New(t, env, command...).WithInput(), t: t}
+	p.Limit = math.MaxInt64 // a soak is long, and next limits each report
+	p.Start()
 	p.name = p.next().Name
 	return p
 }
 
 // kill sends SIGKILL, and returns the reports that were written and not read.
 func (p *process) kill() (last []report) {
-	p.reaped.Do(func() {
-		_ = p.cmd.Process.Kill() // the test's context may have done it
-		for r := (report{}); p.reports.Decode(&r) == nil; {
-			last = append(last, r)
-		}
-		_ = p.cmd.Wait() // it says "killed"
-	})
+	p.Kill()
+	for r := (report{}); p.Receive(&r) == nil; {
+		last = append(last, r)
+	}
 	return last
-}
-
-func (p *process) tell(o order) {
-	p.t.Helper()
-	ok(p.t, p.orders.Encode(o))
 }
 
 func (p *process) next() (r report) {
 	p.t.Helper()
-	hang := time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() })
-	defer hang.Stop()
-	if err := p.reports.Decode(&r); err != nil {
-		p.kill()
-		p.t.Fatalf("the agent %s has died, or hung for %v (%v):\n%s", p.name, patience, err, &p.log)
+	defer time.AfterFunc(patience, p.Kill).Stop()
+	if err := p.Receive(&r); err != nil {
+		p.t.Fatalf("the agent %s has died, or hung for %v (%v):\n%s", p.name, patience, err, &p.Stderr)
 	}
 	return r
 }
@@ -93,7 +72,7 @@ func (p *process) next() (r report) {
 // ask returns an order's last report.
 func (p *process) ask(o order) report {
 	p.t.Helper()
-	p.tell(o)
+	p.Send(o)
 	r := p.next()
 	if r.Count == flowing {
 		r = p.next()
@@ -114,7 +93,7 @@ func (p *process) must(o order) report {
 // stream begins an exchange, and returns once it flows.
 func (p *process) stream(peer string, count int) {
 	p.t.Helper()
-	p.tell(order{exchange, peer, count})
+	p.Send(order{exchange, peer, count})
 	if r := p.next(); r.Count != flowing {
 		p.t.Fatalf("%s cannot reach %s: %s", p.name, peer, r.Err)
 	}

@@ -36,7 +36,7 @@ func gather(t testing.TB, server *fabric.Endpoint, peers int) (bytesEach int) {
 	}
 	before := memoryInUse()
 	for _, p := range clients {
-		p.tell(order{crowd, server.Name(), peers / len(clients)})
+		p.Send(order{crowd, server.Name(), peers / len(clients)})
 	}
 	for _, p := range clients {
 		if r := p.next(); r.Err != "" {

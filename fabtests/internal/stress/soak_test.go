@@ -102,7 +102,7 @@ func TestSoak(t *testing.T) {
 				victims[i] = launch(t, nil, local(provider))
 			}
 			for i, p := range victims {
-				p.tell(order{feed, l.ep.Name(), first + i})
+				p.Send(order{feed, l.ep.Name(), first + i})
 			}
 			for i, p := range victims {
 				var reports []report

@@ -18,6 +18,7 @@ import (
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/testenv/child"
 )
 
 // certify returns a certificate for an address. Without a signer it is an authority.
@@ -181,7 +182,7 @@ func TestTLSHidesMessages(t *testing.T) {
 	secret := bytes.Repeat([]byte("top secret"), 100)
 	onEachType(t, func(t *testing.T, kind fabric.EndpointType) {
 		for _, c := range []*tls.Config{nil, config(certify(t, &authority, "127.0.0.1"), authority)} {
-			var wire transcript
+			var wire child.Stream
 			ok(t, meet(t, kind, c, c, secret, func(name string) string { return tap(t, name, &wire) }))
 			if seen := strings.Contains(wire.String(), "top secret"); seen != (c == nil) {
 				t.Errorf("with TLS: %v; the message can be read on the wire: %v", c != nil, seen)

@@ -55,7 +55,13 @@ func (h *Host) IP(args ...string) {
 // Command returns a command that runs on the host. Its process is the program itself, so signals
 // reach it. It is killed when the test ends; the caller still waits for it.
 func (h *Host) Command(program string, args ...string) *exec.Cmd {
-	return exec.CommandContext(h.t.Context(), "ip", append([]string{"netns", "exec", h.name, program}, args...)...)
+	command := h.Inside(append([]string{program}, args...)...)
+	return exec.CommandContext(h.t.Context(), command[0], command[1:]...)
+}
+
+// Inside returns the command line that runs command on the host.
+func (h *Host) Inside(command ...string) []string {
+	return append([]string{"ip", "netns", "exec", h.name}, command...)
 }
 
 // Filter replaces the host's nftables rules. An empty script lets everything through again.
