@@ -9,49 +9,23 @@ import (
 var providers = []string{"tcp", "shm"}
 
 func catalogue() []section {
-	return []section{core(), placements(), calls(), memory(), load(), tails(), rest(), connections(), collectives(), sweep("tcp"), sweep("shm")}
+	return []section{
+		core(), noisy(), besideNetConn(), placements(), calls(), buffers(), load(), tails(), rest(), connections(), collectives(),
+		sweep("tcp", 1, 8*mib, 2), sweep("shm", 1, 8*mib, 2),
+	}
 }
 
-func core() section {
-	plain := func(r row, p workload.Pattern, carriers ...workload.Carrier) row {
-		for _, c := range carriers {
-			r.baselines = append(r.baselines, over(c, workload.Spec{Pattern: p, Size: r.size}))
-		}
-		return r
-	}
-	pingpong := func(provider string, size int, carriers ...workload.Carrier) row {
-		return plain(versus("core", provider, "pingpong", size, "tagged ping-pong", taggedPingpong), workload.PingPong, carriers...)
-	}
-	stream := func(provider string, carriers ...workload.Carrier) row {
-		return plain(versus("core", provider, "stream", 64, "tagged stream", taggedStream), workload.Stream, carriers...)
-	}
-	return section{title: "Latency and rate", intro: "One process on each core.", rows: []row{
-		pingpong("tcp", 64, workload.Socket, workload.TCP).bounds(0.95, 0.80),
-		versus("core", "tcp", "sread", 64, "ping-pong, blocking waits", blockingWaits).bounds(0.40, 0.25),
-		stream("tcp", workload.Socket, workload.TCP).bounds(0.15, 0.06),
-		pingpong("tcp", mib, workload.Socket, workload.TCP).bounds(1.05, 0.70),
-		versus("core", "tcp", "rma", 64, "RMA ping-pong", rmaPingpong.with("-e msg")).bounds(0.95, 0.80),
-		pingpong("shm", 64, workload.Unix).bounds(1.00, 0.75),
-		stream("shm", workload.Unix).bounds(1.00, 0.65),
-		pingpong("shm", 64*kib, workload.Unix).bounds(0.80, 0.55),
-		pingpong("shm", mib, workload.Unix).bounds(0.80, 0.55),
-		versus("core", "shm", "rma", 64, "RMA ping-pong", rmaPingpong).bounds(1.00, 0.75),
-		versus("core", "shm", "rma", mib, "RMA ping-pong", rmaPingpong).bounds(0.60, 0.30),
-	}}
+func free(group, provider, kind string, size int, title string, e exercise) row {
+	r := versus(group, provider, kind, size, title+", nothing pinned", e)
+	r.placement = unpinned
+	return r
 }
 
 func placements() section {
-	free := func(provider, kind string, size int, title string, e exercise, must float64) row {
-		r := versus("unpinned", provider, kind, size, title+", nothing pinned", e)
-		r.placement = unpinned
-		return r.bounds(must, 0)
-	}
 	s := section{title: "Other placements", intro: "The rows with one core or one Go thread use blocking waits.", rows: []row{
-		free("tcp", "pingpong", 64, "ping-pong", taggedPingpong, 1),
-		free("tcp", "pingpong", 4*kib, "ping-pong", taggedPingpong, 1),
-		free("tcp", "stream", 64, "stream", taggedStream, 0.15),
-		free("tcp", "stream", kib, "stream", taggedStream, 0.25),
-		free("shm", "pingpong", 64, "ping-pong", taggedPingpong, 0),
+		free("unpinned", "tcp", "stream", 64, "stream", taggedStream).bounds(0.15, 0),
+		free("unpinned", "tcp", "stream", kib, "stream", taggedStream).bounds(0.25, 0),
+		free("unpinned", "shm", "pingpong", 64, "ping-pong", taggedPingpong),
 	}}
 	for _, provider := range providers {
 		shared := versus("onecore", provider, "sread", 64, "ping-pong, both ends on one core", blockingWaits)
@@ -66,13 +40,13 @@ func placements() section {
 	return s
 }
 
-// own is a row whose work is one of this program's workloads.
+// own is a row whose work is one of our own workloads.
 func own(group, kind, title string, spec workload.Spec) row {
 	r := newRow(group, spec.Provider, kind, spec.Size, title)
 	r.ours = worker(ourName, spec)
 	r.transfers *= max(spec.Lanes, 1)
-	if spec.Pattern == workload.Stream {
-		r.transfers, r.windowed = 1, true
+	if spec.Pattern == workload.Stream || spec.Pattern == workload.Bulk {
+		r.transfers, r.windowed = 1, spec.Pattern == workload.Stream
 	}
 	return r
 }
@@ -92,19 +66,23 @@ func calls() section {
 			r.peers, r.noAllocs = []contender{worker("post and poll", pingpongSpec(provider, workload.Posted, 64))}, true
 			s.rows = append(s.rows, r.bounds(1.2, 0))
 		}
-		r := own("calls", "polleach", "stream, polling after every send", workload.Spec{Pattern: workload.Stream, Carrier: workload.Posted, Provider: provider, Size: 64})
-		r.peers = taggedStream.peers(provider, 64)
-		s.rows = append(s.rows, r)
 	}
+	s.rows = append(s.rows, pollingEach("calls", "tcp"))
 	return s
 }
 
-func memory() section {
+func pollingEach(group, provider string) row {
+	r := own(group, "polleach", "stream, polling after every send", workload.Spec{Pattern: workload.Stream, Carrier: workload.Posted, Provider: provider, Size: 64})
+	r.peers = taggedStream.peers(provider, 64)
+	return r
+}
+
+func buffers() section {
 	s := section{title: "Memory", intro: "A read is timed whole. Used buffers are written before each send and read after each receive, " +
 		"and that time is counted."}
 	for _, provider := range providers {
 		for _, size := range []int{64, mib} {
-			s.rows = append(s.rows, versus("memory", provider, "read", size, "RMA read", rmaRead))
+			s.rows = append(s.rows, versus("memory", provider, "read", size, "RMA read on Register", rmaRead))
 		}
 		for _, size := range []int{64 * kib, mib} {
 			spec := pingpongSpec(provider, workload.Posted, size)
@@ -114,14 +92,9 @@ func memory() section {
 			s.rows = append(s.rows, r)
 		}
 	}
-	onSlice := func(kind string, size int, title string, e exercise, flag string) {
-		r := versus("memory", "shm", kind, size, title, e)
-		r.ours, r.baselines = e.with(flag).ours("shm", size), []contender{r.ours.called("on Alloc")}
-		s.rows = append(s.rows, r)
+	for _, size := range []int{64, mib} {
+		s.rows = append(s.rows, versus("memory", "shm", "read-alloc", size, "RMA read on Alloc", rmaRead.on(allocated)))
 	}
-	onSlice("register", 64, "RMA ping-pong on Register", rmaPingpong, "--register")
-	onSlice("register", mib, "RMA ping-pong on Register", rmaPingpong, "--register")
-	onSlice("heap", mib, "ping-pong on a plain slice", taggedPingpong, "--heap")
 	return s
 }
 
@@ -171,10 +144,10 @@ func tails() section {
 }
 
 func rest() section {
-	s := section{title: "At rest", intro: "The Must bounds the figure itself. Memory is that of the process which the peers are attached to, shared pages included."}
+	s := section{title: "At rest", intro: "The target bounds the figure itself. Memory is that of the process which the peers are attached to, shared pages included."}
 	for _, provider := range providers {
 		s.rows = append(s.rows, row{
-			name: "idle/" + provider + "/cpu", title: provider + ", CPU of a connected endpoint, % of a core", must: 0.1, absolute: true,
+			name: "idle/" + provider + "/cpu", title: provider + ", CPU of a connected endpoint, % of a core", target: 0.1, absolute: true, fixed: job{iterations: minIterations},
 			ours:   worker(ourName, workload.Spec{Pattern: workload.Idle, Carrier: workload.Blocking, Provider: provider}),
 			figure: func(r workload.Result) float64 { return r.CPUPercent },
 		})
@@ -182,17 +155,18 @@ func rest() section {
 	spec := amongIdlePeers()
 	spec.Percentiles = false
 	s.rows = append(s.rows, row{
-		name: "idle/shm/memory", title: "shm, resident memory for each of 255 idle peers, KiB", must: 64, absolute: true,
+		name: "idle/shm/memory", title: "shm, resident memory for each of 255 idle peers, KiB", target: 64, absolute: true, fixed: job{iterations: minIterations},
 		ours: worker(ourName, spec), figure: func(r workload.Result) float64 { return r.PeerKiB },
 	})
 	return s
 }
 
-func sweep(provider string) section {
-	s := section{title: "Every size on " + provider, intro: "Tagged ping-pong. Growth is our time over that for half the size, " +
+func sweep(provider string, from, to, factor int) section {
+	s := section{title: "Ping-pong by size on " + provider, intro: "Growth is our time over that for half the size, " +
 		"so much more than 2 is a step, or where the peers have it too, the end of a cache.", sweep: true}
-	for size := 1; size <= 8*mib; size *= 2 {
+	for size := from; size <= to; size *= factor {
 		r := versus("sweep", provider, "pingpong", size, "ping-pong", taggedPingpong)
+		r.stretch, r.slow = 0.5, true
 		s.rows = append(s.rows, r.bounds(1.1, 0))
 	}
 	return s

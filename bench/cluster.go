@@ -9,9 +9,9 @@ import (
 func connections() section {
 	s := section{title: "fabnet and gRPC", intro: "The ratio is against a loopback TCP net.Conn, and nothing is pinned. " +
 		"For gRPC the time is that of a whole call, or of one message of a stream."}
-	conn := func(provider string, p workload.Pattern, size int, title string) row {
-		spec := workload.Spec{Pattern: p, Carrier: workload.Fabnet, Provider: provider, Size: size, Percentiles: p == workload.PingPong}
-		r := own("fabnet", string(p), title+" on fabnet", spec)
+	conn := func(provider string) row {
+		spec := pingpongSpec(provider, workload.Fabnet, 64)
+		r := own("fabnet", "pingpong", "ping-pong on fabnet", spec)
 		r.peers, r.baselines, r.placement = []contender{over(workload.TCP, spec)}, []contender{over(workload.Unix, spec)}, unpinned
 		return r
 	}
@@ -24,9 +24,8 @@ func connections() section {
 		return r
 	}
 	s.rows = []row{
-		conn("shm", workload.PingPong, 64, "ping-pong").bounds(0.2, 0),
-		conn("shm", workload.Stream, 64*kib, "bulk writes").bounds(0.5, 0),
-		conn("tcp", workload.PingPong, 64, "ping-pong"),
+		conn("shm").bounds(0.2, 0),
+		conn("tcp"),
 		call("unary", 64, "gRPC unary call", ""),
 		call("stream", 64*kib, "gRPC stream", "-stream"),
 	}
@@ -34,7 +33,7 @@ func connections() section {
 }
 
 func grpcOver(name, network string, size int, flags string) contender {
-	return contender{name: name, tool: goProgram("examples/grpc"), plan: func(j job) plan {
+	return contender{name: name, tool: recipe{folder: "examples/grpc"}.tool(), plan: func(j job) plan {
 		addr := j.addr()
 		if network == "unix" {
 			addr = "@gofabric-bench-" + addr

@@ -29,8 +29,8 @@ func compile(ctx context.Context, compiler string, source []byte, path string, f
 	return nil
 }
 
-var usedBuffers = tool{"usedbuffers", func(ctx context.Context, dir string) (installed, error) {
-	path, flags := filepath.Join(dir, "usedbuffers"), []string{"-lfabric"}
+var usedBuffers = tool{name: "usedbuffers", install: func(ctx context.Context, w workshop) (installed, error) {
+	path, flags := filepath.Join(w.dir, "usedbuffers"), []string{"-lfabric"}
 	if prefix := os.Getenv("C_PEERS"); prefix != "" {
 		lib := filepath.Join(prefix, "lib")
 		flags = append(flags, "-I"+filepath.Join(prefix, "include"), "-L"+lib, "-Wl,-rpath-link,"+lib)
@@ -38,11 +38,11 @@ var usedBuffers = tool{"usedbuffers", func(ctx context.Context, dir string) (ins
 	if err := compile(ctx, "cc", usedBuffersSource, path, flags...); err != nil {
 		return installed{}, missingError(fmt.Sprintf("C libfabric with used buffers, which needs cc and its headers (Debian: libfabric-dev): %v", err))
 	}
-	return onLibfabric(ctx, path, "the program with used buffers")
+	return onLibfabric(ctx, os.Getenv("C_PEERS"), path, "the program with used buffers")
 }}
 
 func libfabricUsingBuffers(provider string, size int) contender {
-	return contender{name: "libfabric", tool: usedBuffers, plan: func(j job) plan {
+	return contender{name: libfabricName, tool: usedBuffers, plan: func(j job) plan {
 		end := func(role string) []string { return words(role, provider, j.port, size, j.warmup, j.iterations) }
 		return plan{server: end("server"), client: end("client"), ready: hasSpoken, parse: parseJSON}
 	}}
@@ -50,14 +50,14 @@ func libfabricUsingBuffers(provider string, size int) contender {
 
 var mpichVersion = regexp.MustCompile(`MPICH Version:\s*(\S+)`)
 
-var mpiCollectives = tool{"collectives", func(ctx context.Context, dir string) (installed, error) {
+var mpiCollectives = tool{name: "collectives", install: func(ctx context.Context, w workshop) (installed, error) {
 	// Debian has these names as well as the plain ones, which may be another MPI's.
 	suffix := ".mpich"
 	if _, err := exec.LookPath("mpiexec" + suffix); err != nil {
 		suffix = ""
 	}
 	launcher, err := exec.LookPath("mpiexec" + suffix)
-	path := filepath.Join(dir, "collectives")
+	path := filepath.Join(w.dir, "collectives")
 	if err == nil {
 		err = compile(ctx, "mpicc"+suffix, collectivesSource, path)
 	}

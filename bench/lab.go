@@ -22,19 +22,28 @@ type lab struct {
 	Tools   map[string]installed // by name
 	Cores   []int                // for the server and the client; only one if there is no other
 	Network string
+	Root    string // of this checkout
+	Against string // the other checkout, in words
 }
 
 // newLab builds or finds the programs that the sections need.
-func newLab(ctx context.Context, dir string, sections []section) (*lab, error) {
+func newLab(ctx context.Context, w workshop, sections []section) (*lab, error) {
 	cores, err := twoCores()
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{Tools: map[string]installed{}, Cores: cores}
+	l := &lab{Tools: map[string]installed{}, Cores: cores, Root: w.root}
+	if w.against != "" {
+		l.Against = w.against + " at " + ask(ctx, anyWord, nil, "git", "-C", w.against, "describe", "--always", "--dirty")
+	}
 	for _, s := range sections {
 		for _, r := range s.rows {
-			for _, c := range r.contenders() {
-				if err := l.install(ctx, dir, c); err != nil {
+			needed := r.contenders()
+			if t, ok := toolFor[r.surroundings]; ok {
+				needed = append(needed, contender{tool: t})
+			}
+			for _, c := range needed {
+				if err := l.install(ctx, w, c); err != nil {
 					return nil, err
 				}
 			}
@@ -43,9 +52,9 @@ func newLab(ctx context.Context, dir string, sections []section) (*lab, error) {
 	return l, nil
 }
 
-func (l *lab) install(ctx context.Context, dir string, c contender) error {
+func (l *lab) install(ctx context.Context, w workshop, c contender) error {
 	if _, known := l.Tools[c.tool.name]; !known {
-		found, err := c.tool.install(ctx, dir)
+		found, err := c.tool.install(ctx, w)
 		if missing := missingError(""); errors.As(err, &missing) {
 			found.Missing = string(missing)
 		} else if err != nil {
@@ -54,7 +63,7 @@ func (l *lab) install(ctx context.Context, dir string, c contender) error {
 		l.Tools[c.tool.name] = found
 	}
 	if l.Tools[c.tool.name].Missing != "" && c.fallback != nil {
-		return l.install(ctx, dir, *c.fallback)
+		return l.install(ctx, w, *c.fallback)
 	}
 	return nil
 }
@@ -94,6 +103,7 @@ func siblings(cpu int) string {
 }
 
 var (
+	anyWord  = regexp.MustCompile(`(\S+)`)
 	cpuModel = regexp.MustCompile(`(?m)^model name\s*: (.*)$`)
 	tuning   = regexp.MustCompile(`^(FI_|UCX_|MPIR_CVAR_|GOMAXPROCS=|GOGC=|GOMEMLIMIT=|GODEBUG=)`)
 )
@@ -107,7 +117,10 @@ func (l *lab) describe(o options) string {
 	fmt.Fprintf(&text, "- Command: `%s`, on %s\n", shellWords(append([]string{"go", "run", "./bench"}, os.Args[1:]...)), time.Now().Format(time.DateOnly))
 	item("Machine", "%s", l.machine())
 	item("Network", "%s", l.Network)
-	item("Runs", "median of %d, each timed for about %v", o.rounds, o.span)
+	item("Runs", "median of %d, most timed for about %v; the sweeps and the 20 ms round trip have %d", o.rounds, o.span, (o.rounds+slowEvery-1)/slowEvery)
+	if l.Against != "" {
+		item("Before", "%s", l.Against)
+	}
 	versions, missing := []string{runtime.Version()}, []string(nil)
 	for _, name := range slices.Sorted(maps.Keys(l.Tools)) {
 		versions, missing = addNew(versions, l.Tools[name].Version), addNew(missing, l.Tools[name].Missing)

@@ -10,19 +10,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"syscall"
-	"time"
 )
-
-type options struct {
-	sections []section
-	rounds   int
-	span     time.Duration
-	page     string
-	list     bool
-	verbose  bool
-}
 
 func main() {
 	err := start(os.Args[1:])
@@ -38,11 +27,11 @@ func main() {
 var errReported = errors.New("the cause has been printed")
 
 func start(args []string) error {
-	if len(args) == 2 && args[0] == workerCommand {
-		return work(args[1])
+	if len(args) == 2 && args[0] == neighbourCommand {
+		return disturb(args[1])
 	}
 	if len(args) == 1 && args[0] == probeCommand && os.Getenv(handOverVariable) != "" {
-		return raiseLoopback()
+		return raise("lo")
 	}
 	o, err := parseOptions(args, os.Stderr)
 	if err != nil {
@@ -67,56 +56,48 @@ func start(args []string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	l, err := newLab(ctx, dir, o.sections)
+	w, err := o.workshop(ctx, dir)
 	if err != nil {
 		return err
 	}
-	isolated, err := isolate(ctx, l, args)
+	l, err := newLab(ctx, w, o.sections)
 	if err != nil {
-		l.Network = fmt.Sprintf("the host's loopback (no namespace: %v)", err)
+		return err
+	}
+	return relocate(ctx, l, o, args)
+}
+
+// relocate makes the run in the network that it needs.
+func relocate(ctx context.Context, l *lab, o options, args []string) error {
+	if o.verbs && hasRDMADevice() {
+		l.Network = "this machine's RDMA device"
 		return run(ctx, l, o)
 	}
-	if err = isolated.Wait(); isolated.ProcessState.ExitCode() == 1 {
+	move := isolate
+	if o.verbs {
+		move = emulate
+	}
+	moved, err := move(ctx, l, args)
+	if err != nil && o.verbs {
+		return err
+	}
+	if err != nil {
+		l.Network = fmt.Sprintf("the host's loopback (no namespace: %v)", err)
+		if _, wanted := l.Tools[delayLine.name]; wanted {
+			l.Tools[delayLine.name] = installed{Missing: "the delay line, which needs network namespaces"}
+		}
+		return run(ctx, l, o)
+	}
+	if err = moved.Wait(); moved.ProcessState.ExitCode() == 1 {
 		return errReported
 	}
 	return err
 }
 
-func parseOptions(args []string, usage io.Writer) (o options, err error) {
-	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.SetOutput(usage)
-	filter := flags.String("run", "", "measure only the rows whose names match this `regexp`")
-	peers := flags.Bool("peers", true, "measure the peers and baselines too")
-	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender in each row")
-	flags.DurationVar(&o.span, "time", 150*time.Millisecond, "length of one run's timed loop")
-	flags.StringVar(&o.page, "page", "", "rewrite the figures in this Markdown `file`, and draw its plot beside it")
-	flags.BoolVar(&o.list, "list", false, "list the rows, and measure nothing")
-	flags.BoolVar(&o.verbose, "v", false, "print each command and its result")
-	if err := flags.Parse(args); err != nil {
-		return o, errors.Join(err, errReported)
-	}
-	pattern, err := regexp.Compile(*filter)
-	switch {
-	case err != nil:
-		return o, fmt.Errorf("-run: %w", err)
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q; -run picks rows", flags.Arg(0))
-	case o.rounds < 1 || o.span <= 0:
-		return o, errors.New("-rounds and -time must be above zero")
-	}
-	if o.sections = choose(catalogue(), pattern, *peers); len(o.sections) == 0 {
-		return o, fmt.Errorf("no row matches %q; -list names them", *filter)
-	}
-	if o.page != "" {
-		_, _, err = readPage(o.page)
-	}
-	return o, err
-}
-
 func list(w io.Writer, sections []section) error {
 	for _, s := range sections {
 		for _, r := range s.rows {
-			if _, err := fmt.Fprintf(w, "%-30s %s\n", r.name, r.title); err != nil {
+			if _, err := fmt.Fprintf(w, "%-32s %s\n", r.name, r.title); err != nil {
 				return err
 			}
 		}
@@ -132,15 +113,17 @@ func run(ctx context.Context, l *lab, o options) error {
 		if err != nil {
 			return err
 		}
-		fmt.Print(t.markdown())
-		r.tables = append(r.tables, t)
+		if r.tables = append(r.tables, t); o.publish {
+			fmt.Fprintf(os.Stderr, "measured %d of %d: %s\n%s", len(r.tables), len(o.sections), s.title, t.failures())
+		} else {
+			fmt.Print(t.markdown(t.columns()))
+		}
 	}
-	fmt.Print(r.summary())
-	if err := r.ourFailures(); err != nil {
+	if !o.publish {
+		fmt.Print(r.summary())
+	}
+	if err := r.ourFailures(); err != nil || !o.publish {
 		return err
 	}
-	if o.page != "" {
-		return r.writePage(o.page)
-	}
-	return nil
+	return r.publish(os.Stdout, l.Root)
 }

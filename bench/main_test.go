@@ -4,10 +4,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) == 3 && os.Args[1] == workerCommand {
+	if len(os.Args) == 3 && os.Args[1] == neighbourCommand {
 		main()
 		return
 	}
@@ -26,20 +29,19 @@ func TestMain(m *testing.M) {
 
 func TestBadOptions(t *testing.T) {
 	for args, want := range map[string]string{
-		"-run (":           "-run",
-		"-run nothing":     "no row matches",
-		"-rounds 0":        "above zero",
-		"-time -1s":        "above zero",
-		"core":             "unexpected argument",
-		"-page main.go":    "needs the line",
-		"-page no/such.md": "no such file",
+		"-run (":             "-run",
+		"-run nothing":       "no row matches",
+		"-rounds 0":          "above zero",
+		"-time -1s":          "above zero",
+		"core":               "unexpected argument",
+		"-publish -run core": "its own rows",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", args, err, want)
 		}
 	}
-	if _, err := parseOptions([]string{"-page", "../docs/performance.md"}, io.Discard); err != nil {
-		t.Error(err)
+	if _, err := (options{against: t.TempDir()}).workshop(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "a checkout of gofabric") {
+		t.Errorf("-against an empty folder gave %v", err)
 	}
 }
 
@@ -55,13 +57,22 @@ func TestRowNamesAreUnique(t *testing.T) {
 	}
 }
 
-func measureRow(t *testing.T, r row) outcome {
+func labFor(t *testing.T, against string, sections ...section) *lab {
 	t.Helper()
-	s := section{rows: []row{r}}
-	l, err := newLab(t.Context(), t.TempDir(), []section{s})
+	w, err := options{against: against}.workshop(t.Context(), t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
+	l, err := newLab(t.Context(), w, sections)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+func measureRow(t *testing.T, l *lab, r row) outcome {
+	t.Helper()
+	s := section{rows: []row{r}}
 	if len(l.Cores) < 2 {
 		s.rows[0].placement = oneCore
 	}
@@ -73,7 +84,9 @@ func measureRow(t *testing.T, r row) outcome {
 }
 
 func TestWorkloadsRunAsProcesses(t *testing.T) {
-	for _, s := range choose(catalogue(), regexp.MustCompile(`^(calls/tcp/(do|polleach)|load/tcp|memory/tcp/used/64k)`), false) {
+	sections := choose(catalogue(), regexp.MustCompile(`^(calls/tcp/(do|polleach)|load/tcp|memory/tcp/used/64k|core/tcp/(tls|cpu))`), false, false)
+	l := labFor(t, "", sections...)
+	for _, s := range sections {
 		for _, r := range s.rows {
 			t.Run(r.name, func(t *testing.T) {
 				pattern := workload.PingPong
@@ -83,7 +96,7 @@ func TestWorkloadsRunAsProcesses(t *testing.T) {
 				for carrier := range carrierNames {
 					r.baselines = append(r.baselines, over(carrier, workload.Spec{Pattern: pattern, Size: r.size}))
 				}
-				for _, s := range measureRow(t, r).series {
+				for _, s := range measureRow(t, l, r).series {
 					if !s.measured() {
 						t.Errorf("%s: %v", s.name, s.err)
 					}
@@ -95,7 +108,7 @@ func TestWorkloadsRunAsProcesses(t *testing.T) {
 
 func TestPeersThatLetUsDown(t *testing.T) {
 	shell := func(server, client string) contender {
-		sh := tool{"sh", func(context.Context, string) (installed, error) { return installed{Path: "/bin/sh"}, nil }}
+		sh := tool{name: "sh", install: func(context.Context, workshop) (installed, error) { return installed{Path: "/bin/sh"}, nil }}
 		return contender{tool: sh, plan: func(job) plan {
 			p := plan{client: []string{"-c", client}, ready: hasSpoken, parse: parseJSON}
 			if server != "" {
@@ -104,9 +117,9 @@ func TestPeersThatLetUsDown(t *testing.T) {
 			return p
 		}}
 	}
-	absent := tool{"absent", func(context.Context, string) (installed, error) { return installed{}, missingError("it is absent") }}
+	absent := tool{name: "absent", install: func(context.Context, workshop) (installed, error) { return installed{}, missingError("it is absent") }}
 	working := shell("echo ready", `echo '{"usec": 2}'`)
-	o := measureRow(t, row{transfers: 1, guess: 1, ours: working, peers: []contender{
+	r := row{transfers: 1, guess: 1, ours: working, peers: []contender{
 		{tool: absent},
 		{tool: absent, fallback: &working},
 		shell("exit 3", "true"),
@@ -116,7 +129,8 @@ func TestPeersThatLetUsDown(t *testing.T) {
 		shell("echo ready", `echo '{"usec": 0}'`),
 		shell("", `echo '{"usec": 2}'; exec sleep 60`),
 		shell("", "echo no slots; exit 6"),
-	}})
+	}}
+	o := measureRow(t, labFor(t, "", section{rows: []row{r}}), r)
 	for i, want := range []string{
 		"missing true", "measured true", "server: exit status 3", `client: exit status 4: "no route"`, "server: exit status 5", "nonsense", "a time of 0",
 		"measured true", `launcher: exit status 6: "no slots"`,
@@ -125,5 +139,54 @@ func TestPeersThatLetUsDown(t *testing.T) {
 		if got := fmt.Sprintf("missing %v, measured %v, error %v", s.missing, s.measured(), s.err); !strings.Contains(got, want) {
 			t.Errorf("peer %d: got %q, want %q", i, got, want)
 		}
+	}
+}
+
+// The other checkout's library must be the one that runs, under this checkout's workloads.
+func TestAgainstAnotherCheckout(t *testing.T) {
+	other := t.TempDir()
+	for _, name := range []string{"av", "cq", "eq", "fabric", "fabnet", "group", "internal", "providers"} {
+		if err := os.CopyFS(filepath.Join(other, name), os.DirFS(filepath.Join("..", name))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for name, text := range map[string]string{
+		"go.mod": read(t, "../go.mod"), "go.sum": read(t, "../go.sum"),
+		"providers/all/mark.go":            `package all; func init() { panic("the other library") }`,
+		"bench/internal/workload/stale.go": "this does not compile",
+	} {
+		write(t, filepath.Join(other, name), text)
+	}
+	t.Setenv("GOFLAGS", "-trimpath") // so that the build cache serves the copy too
+	s := choose(catalogue(), regexp.MustCompile(`^calls/tcp/do`), false, true)[0]
+	o := measureRow(t, labFor(t, other, s), s.rows[0])
+	if ours, before := o.series[0], o.series[1]; !ours.measured() || before.err == nil || !strings.Contains(before.err.Error(), "the other library") {
+		t.Errorf("ours gave %v, and the other checkout's %v", ours.err, before.err)
+	}
+}
+
+func TestOnlyWeGetTheMemoryFlag(t *testing.T) {
+	for _, m := range []memory{ordinary, registered, allocated} {
+		e, j := taggedPingpong.on(m), job{serverHost: loopback, iterations: 1}
+		ours, theirs := e.ours("shm", 64).plan(j).client, e.libfabric("shm", 64).plan(j).client
+		if at := slices.Index(ours, string(m)); at < 0 || !slices.Equal(slices.Delete(slices.Clone(ours), at, at+1), theirs) {
+			t.Errorf("we get %q, and libfabric %q", ours, theirs)
+		}
+	}
+}
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func write(t *testing.T, name, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,7 @@ import (
 )
 
 const (
-	// sweepDivisor shortens the runs of a sweep, which has many rows.
-	sweepDivisor  = 3
+	slowEvery     = 3 // rounds
 	minIterations = 8
 	patience      = 15 * time.Second
 )
@@ -27,16 +27,15 @@ func measure(ctx context.Context, l *lab, o options, s section) (table, error) {
 	for _, r := range s.rows {
 		t.outcomes = append(t.outcomes, newOutcome(l, r))
 	}
-	span := o.span
-	if s.sweep {
-		span /= sweepDivisor
-	}
 	for round := range o.rounds {
 		for _, out := range t.outcomes {
+			if out.slow && round%slowEvery != 0 {
+				continue
+			}
 			for i := range out.series {
-				series := out.series[(i+round)%len(out.series)]
+				series := out.series[(i+out.visit(round))%len(out.series)]
 				if !series.missing && series.err == nil {
-					series.err = runner{l, out.row, series.contender, o.verbose}.extend(ctx, series, span)
+					series.err = runner{l, out.row, series.contender, o.verbose}.extend(ctx, series, o.span)
 				}
 				if ctx.Err() != nil {
 					return t, errors.New("interrupted")
@@ -45,6 +44,14 @@ func measure(ctx context.Context, l *lab, o options, s section) (table, error) {
 		}
 	}
 	return t, nil
+}
+
+// visit counts the times that a row was measured before this round.
+func (r row) visit(round int) int {
+	if r.slow {
+		return round / slowEvery
+	}
+	return round
 }
 
 type runner struct {
@@ -57,21 +64,21 @@ type runner struct {
 // extend adds a run of about span to the series. It is sized by the last one, and made again if that left it
 // far too short.
 func (r runner) extend(ctx context.Context, s *series, span time.Duration) error {
-	wanted := float64(span.Microseconds()) * float64(max(r.contender.stretch, 1))
+	wanted := float64(span.Microseconds()) * cmp.Or(r.row.stretch, 1) * float64(max(r.contender.stretch, 1))
 	usec := max(r.row.guess, r.contender.guess)
 	if len(s.runs) > 0 {
 		usec = s.median(meanTime)
 	}
 	for attempt := 1; ; attempt++ {
 		j := r.row.job(wanted / usec)
-		result, err := r.once(ctx, j, patience+20*span)
+		result, err := r.once(ctx, j, patience+100*span)
 		if err != nil {
 			return err
 		}
 		if r.row.transfers > 0 && result.Usec <= 0 {
 			return fmt.Errorf("it reported a time of %v", result.Usec)
 		}
-		if r.row.transfers == 0 || result.Usec > usec/3 || attempt == 3 {
+		if r.row.fixed.iterations > 0 || result.Usec > usec/2 || attempt == 3 {
 			s.runs = append(s.runs, result)
 			return nil
 		}
@@ -81,8 +88,8 @@ func (r runner) extend(ctx context.Context, s *series, span time.Duration) error
 
 // job returns one of about so many transfers, after a warm-up of a fifth as many.
 func (r row) job(transfers float64) job {
-	if r.transfers == 0 {
-		return job{iterations: minIterations}
+	if r.fixed.iterations > 0 {
+		return r.fixed
 	}
 	iterations := max(int(transfers)/r.transfers, minIterations)
 	j := job{warmup: iterations/5 + 1, iterations: iterations}
@@ -100,9 +107,14 @@ func (r runner) once(ctx context.Context, j job, limit time.Duration) (result wo
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	j.cores = r.lab.Cores
+	v, err := r.lab.prepare(ctx, r.row)
+	if err != nil {
+		return result, err
+	}
+	j.cores, j.serverHost, j.clientHost = r.lab.Cores, v.serverHost, v.clientHost
 	p := r.contender.plan(j)
-	server, client, err := r.execute(ctx, p)
+	server, client, err := r.execute(ctx, p, v)
+	err = errors.Join(err, v.clear())
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("no result in %v: %w", limit, err)
 	}
@@ -119,18 +131,14 @@ func (r runner) once(ctx context.Context, j job, limit time.Duration) (result wo
 }
 
 // execute runs both ends, and returns what they printed. Neither is left running.
-func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput string, err error) {
+func (r runner) execute(ctx context.Context, p plan, v venue) (serverOutput, clientOutput string, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	serverCPUs, clientCPUs, err := r.cpus()
-	if err != nil {
-		return "", "", err
-	}
 	if p.server == nil {
 		clientOutput, err = r.executeLauncher(ctx, p)
 		return "", clientOutput, err
 	}
-	server, err := r.launch(ctx, p.server, p.env, serverCPUs)
+	server, err := r.launch(ctx, p.server, p.env, v.server)
 	if err != nil {
 		return "", "", err
 	}
@@ -141,7 +149,7 @@ func (r runner) execute(ctx context.Context, p plan) (serverOutput, clientOutput
 	if err := server.await(p.ready); err != nil {
 		return "", "", err
 	}
-	client, err := r.launch(ctx, p.client, p.env, clientCPUs)
+	client, err := r.launch(ctx, p.client, p.env, v.client)
 	if err != nil {
 		return "", "", err
 	}
@@ -166,7 +174,7 @@ func (r runner) executeLauncher(ctx context.Context, p plan) (output string, err
 	const shutdownLimit = 2 * time.Second
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	launcher, err := r.launch(ctx, p.client, p.env, nil)
+	launcher, err := r.launch(ctx, p.client, p.env, site{})
 	if err != nil {
 		return "", err
 	}
@@ -184,30 +192,17 @@ func (r runner) executeLauncher(ctx context.Context, p plan) (output string, err
 	return launcher.stdout.String(), err
 }
 
-func (r runner) cpus() (server, client []int, err error) {
-	cores := r.lab.Cores
-	switch {
-	case r.row.placement == oneCore:
-		return cores[:1], cores[:1], nil
-	case len(cores) < 2:
-		return nil, nil, errors.New("it needs two CPUs")
-	case r.row.placement == pinned, r.row.placement == likeRanks:
-		return cores[:1], cores[1:], nil
-	default:
-		return nil, nil, nil
-	}
-}
-
-func (r runner) launch(ctx context.Context, args, env []string, cpus []int) (*process, error) {
+func (r runner) launch(ctx context.Context, args, env []string, at site) (*process, error) {
 	program := r.lab.Tools[r.contender.tool.name]
+	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return slices.Contains(program.Omit, arg) })
 	argv, env := slices.Concat([]string{program.Path}, program.Args, args), slices.Concat(program.Env, env)
 	if r.row.placement == oneProc {
 		env = append(env, "GOMAXPROCS=1")
 	}
 	if r.verbose {
-		fmt.Fprintf(os.Stderr, "  CPUs %v: %s\n", cpus, shellWords(slices.Concat(env, argv)))
+		fmt.Fprintf(os.Stderr, "  CPUs %v: %s\n", at.cpus, shellWords(slices.Concat(env, argv)))
 	}
 	cmd := command(ctx, argv, env...)
 	cmd.SysProcAttr.Setsid = r.row.placement == likeRanks
-	return launch(cmd, cpus)
+	return launch(cmd, at)
 }

@@ -27,11 +27,15 @@ func (s *series) median(figure func(workload.Result) float64) float64 {
 	for i, r := range s.runs {
 		values[i] = figure(r)
 	}
-	slices.Sort(values)
+	return median(values)
+}
+
+func median(values []float64) float64 {
+	values = slices.Sorted(slices.Values(values))
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// An outcome is a row with its runs: ours, then the peers', then the baselines'.
+// An outcome is a row with its runs: ours, then the peers', the baselines' and the other checkout's.
 type outcome struct {
 	row
 	series []*series
@@ -44,7 +48,7 @@ func newOutcome(l *lab, r row) outcome {
 	o := outcome{row: r}
 	for _, c := range r.contenders() {
 		c, ok := l.available(c)
-		o.series = append(o.series, &series{contender: c, missing: !ok})
+		o.series = append(o.series, &series{contender: c, missing: !ok || l.Tools[toolFor[r.surroundings].name].Missing != ""})
 	}
 	return o
 }
@@ -71,23 +75,37 @@ func (o outcome) ratio() (r ratio, ok bool) {
 	if !ours.measured() || peer == nil {
 		return r, false
 	}
-	r = ratio{ours.median(o.figure) / peer.median(o.figure), math.Inf(1), 0}
-	for i := range ours.runs {
-		round := o.figure(ours.runs[i]) / o.figure(peer.runs[i])
-		r.low, r.high = min(r.low, round), max(r.high, round)
+	rounds := o.roundByRound(peer)
+	return ratio{ours.median(o.figure) / peer.median(o.figure), slices.Min(rounds), slices.Max(rounds)}, true
+}
+
+// change is the median of our runs over the other checkout's, round by round. A small difference then shows
+// even if the machine's speed jumps between rounds.
+func (o outcome) change() (r ratio, ok bool) {
+	before := o.series[len(o.series)-1]
+	if o.before == nil || !o.ourSeries().measured() || !before.measured() {
+		return r, false
 	}
-	return r, true
+	rounds := o.roundByRound(before)
+	return ratio{median(rounds), slices.Min(rounds), slices.Max(rounds)}, true
+}
+
+func (o outcome) roundByRound(other *series) (ratios []float64) {
+	for i, run := range o.ourSeries().runs {
+		ratios = append(ratios, o.figure(run)/o.figure(other.runs[i]))
+	}
+	return ratios
 }
 
 type verdict string
 
 const (
-	unjudged   verdict = ""
-	missed     verdict = "MISSED"
-	metMust    verdict = "meets Must"
-	metAim     verdict = "meets Aim"
-	shortOfAim verdict = "short of Aim"
-	// partial is a Must met against only some of the peers, which proves nothing.
+	unjudged    verdict = ""
+	missed      verdict = "MISSED"
+	metTarget   verdict = "meets target"
+	metGoal     verdict = "meets goal"
+	shortOfGoal verdict = "short of goal"
+	// partial is a target met against only some of the peers, which proves nothing.
 	partial verdict = "peer absent"
 )
 
@@ -104,18 +122,18 @@ func (o outcome) verdict() verdict {
 		r.median, ok = o.ourSeries().median(o.figure), true
 	}
 	switch {
-	case o.must == 0 && o.aim == 0, !o.ourSeries().measured():
+	case o.target == 0 && o.goal == 0, !o.ourSeries().measured():
 		return unjudged
-	case o.must > 0 && r.median > o.must, o.noAllocs && o.allocs() >= strayAllocs:
+	case o.target > 0 && r.median > o.target, o.noAllocs && o.allocs() >= strayAllocs:
 		return missed
 	case !ok, slices.ContainsFunc(o.peerSeries(), func(s *series) bool { return !s.measured() }):
 		return partial
-	case r.median <= o.aim:
-		return metAim
-	case o.must == 0:
-		return shortOfAim
+	case r.median <= o.goal:
+		return metGoal
+	case o.target == 0:
+		return shortOfGoal
 	default:
-		return metMust
+		return metTarget
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -37,12 +38,17 @@ type process struct {
 	err            error
 }
 
-// launch starts a process, on the given CPUs if there are any.
-func launch(cmd *exec.Cmd, cpus []int) (*process, error) {
+// A site is where a process runs. The zero value is wherever this one does.
+type site struct {
+	cpus    []int
+	network *os.File
+}
+
+func launch(cmd *exec.Cmd, at site) (*process, error) {
 	p := &process{done: make(chan struct{})}
 	p.stdout.spoke, p.stderr.spoke = make(chan struct{}), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
-	if err := startOn(cmd, cpus); err != nil {
+	if err := at.start(cmd); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -50,6 +56,13 @@ func launch(cmd *exec.Cmd, cpus []int) (*process, error) {
 		close(p.done)
 	}()
 	return p, nil
+}
+
+func (s site) start(cmd *exec.Cmd) error {
+	if s.network == nil {
+		return startOn(cmd, s.cpus)
+	}
+	return inNetwork(s.network, func() error { return startOn(cmd, s.cpus) })
 }
 
 // startOn confines this thread for a moment, since a child inherits its thread's affinity.
@@ -95,10 +108,11 @@ func (p *process) await(ready func(*process) bool) error {
 func hasSpoken(p *process) bool { return p.stdout.String()+p.stderr.String() != "" }
 
 func listensOn(port int) func(*process) bool {
-	listening := fmt.Sprintf(":%04X 00000000:0000 0A ", port)
+	listening := regexp.MustCompile(fmt.Sprintf(":%04X 0+:0000 0A ", port))
 	return func(*process) bool {
-		sockets, _ := os.ReadFile("/proc/self/net/tcp")
-		return strings.Contains(string(sockets), listening)
+		v4, _ := os.ReadFile("/proc/self/net/tcp")
+		v6, _ := os.ReadFile("/proc/self/net/tcp6")
+		return listening.Match(v4) || listening.Match(v6)
 	}
 }
 

@@ -5,18 +5,19 @@ package main
 import (
 	"encoding/xml"
 	"errors"
-	"os"
+	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-ofi/gofabric/bench/internal/workload"
 )
 
-// outcomeOf has a Must of 1 and an Aim of 0.5. Its times are ours, two peers' and a baseline's; nil is missing.
+// outcomeOf has a target of 1 and a goal of 0.5. Its times are ours, two peers' and a baseline's; nil is missing.
 func outcomeOf(ours, first, second, baseline []float64) outcome {
 	o := newOutcome(new(lab), row{
-		name: "a/row", title: "a <b> & c", must: 1, aim: 0.5, size: 1,
+		name: "a/row", title: "a <b> & c", target: 1, goal: 0.5, size: 1,
 		ours: contender{name: ourName}, peers: []contender{{name: "first"}, {name: "second"}}, baselines: []contender{{name: "baseline"}},
 	})
 	for i, times := range [][]float64{ours, first, second, baseline} {
@@ -47,8 +48,8 @@ func TestVerdict(t *testing.T) {
 		outcome
 		want verdict
 	}{
-		{outcomeOf(one(1), one(2), one(3), nil), metAim},
-		{outcomeOf(one(2), one(2), one(3), nil), metMust},
+		{outcomeOf(one(1), one(2), one(3), nil), metGoal},
+		{outcomeOf(one(2), one(2), one(3), nil), metTarget},
 		{outcomeOf(one(2.1), one(3), one(2), nil), missed},
 		{outcomeOf(one(1), one(2), nil, nil), partial},
 		{outcomeOf(one(3), one(2), nil, nil), missed},
@@ -63,40 +64,78 @@ func TestVerdict(t *testing.T) {
 	}
 }
 
-func TestPageKeepsItsProse(t *testing.T) {
-	small, large := outcomeOf([]float64{3}, []float64{2}, nil, nil), outcomeOf([]float64{90}, []float64{200}, nil, nil)
-	large.size = 2
+func TestSummaryNamesWhatGotSlower(t *testing.T) {
+	compared := func(name string, ours, before []float64) outcome {
+		o := outcomeOf(ours, nil, nil, before)
+		o.name, o.before = name, &o.baselines[0]
+		return o
+	}
+	r := report{tables: []table{{outcomes: []outcome{
+		compared("drift", []float64{1, 2, 2}, []float64{1, 1, 2}),
+		compared("worse", []float64{1.2, 2.4, 1}, []float64{1, 2, 1}),
+	}}}}
+	if got, want := r.summary(), "than before: 1 of 2. Slower: `worse`."; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestPublishedRowsExist(t *testing.T) {
+	var names []string
+	for _, s := range published() {
+		for i, r := range s.rows {
+			if names = append(names, r.name); len(r.peers) == 0 {
+				t.Errorf("row %d of %q is not in the catalogue, or has no peer", i, s.title)
+			}
+		}
+	}
+	for _, name := range readmeRows {
+		if !slices.Contains(names, name) {
+			t.Errorf("the README's %s is not measured", name)
+		}
+	}
+	if _, _, err := readPages(".."); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestPagesKeepTheirProse(t *testing.T) {
+	loss, small, large := outcomeOf([]float64{3}, []float64{2}, nil, nil), outcomeOf([]float64{1}, []float64{2}, nil, nil), outcomeOf([]float64{90}, []float64{200}, nil, nil)
+	loss.name, large.size = readmeRows[0], 2
 	r := report{tables: []table{
-		{section{title: "Bars"}, []outcome{small}},
+		{section{title: "Bars"}, []outcome{loss}},
 		{section{title: "Curves", sweep: true}, []outcome{small, large}},
 	}}
-	page := filepath.Join(t.TempDir(), "speed.md")
-	if err := os.WriteFile(page, []byte("above\n"+figuresStart+"stale\n"+figuresEnd+"below\n"), 0o600); err != nil {
+	root := t.TempDir()
+	write(t, filepath.Join(root, pageFile), "above\n"+figuresStart+"stale\n"+figuresEnd+"below\n")
+	write(t, filepath.Join(root, readmeFile), "no markers")
+	if err := r.publish(io.Discard, root); err == nil || !strings.Contains(err.Error(), "needs the line") {
+		t.Errorf("a README without markers gave %v", err)
+	}
+	write(t, filepath.Join(root, readmeFile), read(t, filepath.Join(root, pageFile)))
+	if err := errors.Join(r.publish(io.Discard, root), r.publish(io.Discard, root)); err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(r.writePage(page), r.writePage(page)); err != nil {
-		t.Fatal(err)
-	}
-	written, err := os.ReadFile(page)
-	text := string(written)
-	if err != nil || !strings.HasPrefix(text, "above\n") || !strings.HasSuffix(text, "below\n") || strings.Contains(text, "stale") {
-		t.Fatalf("error %v, page:\n%s", err, text)
-	}
-	for want, count := range map[string]int{"### Bars": 1, "speed.svg": 1, "1.50 (1.50-1.50)": 2, "MISSED": 2, "30.00": 1} {
-		if got := strings.Count(text, want); got != count {
-			t.Errorf("%q is there %d times, want %d:\n%s", want, got, count, text)
+	for name, counts := range map[string]map[string]int{
+		pageFile:   {"### Bars": 1, "Curves": 0, "performance.svg": 1, "1.50 (1.50-1.50)": 1, "Target": 0, "MISSED": 0, "stale": 0},
+		readmeFile: {"###": 0, "1.50 |": 1, "stale": 0},
+	} {
+		text := read(t, filepath.Join(root, name))
+		if !strings.HasPrefix(text, "above\n") || !strings.HasSuffix(text, "below\n") {
+			t.Errorf("%s lost its prose:\n%s", name, text)
+		}
+		for want, count := range counts {
+			if got := strings.Count(text, want); got != count {
+				t.Errorf("%q is in %s %d times, want %d:\n%s", want, name, got, count, text)
+			}
 		}
 	}
 
-	picture, err := os.ReadFile(strings.TrimSuffix(page, "md") + "svg")
-	if err != nil {
-		t.Fatal(err)
-	}
+	picture := read(t, filepath.Join(root, plotFile))
 	var svg struct {
 		Texts  []string   `xml:"text"`
-		Curves []struct{} `xml:"polyline"`
+		Points []struct{} `xml:"g>circle"`
 	}
-	if err := xml.Unmarshal(picture, &svg); err != nil || len(svg.Curves) != 2 || !strings.Contains(strings.Join(svg.Texts, "\n"), small.title) {
+	if err := xml.Unmarshal([]byte(picture), &svg); err != nil || len(svg.Points) != 4 || !slices.Contains(svg.Texts, loss.title) {
 		t.Errorf("error %v, plot:\n%s", err, picture)
 	}
 }

@@ -19,32 +19,61 @@ type section struct {
 
 // A row is one comparison.
 type row struct {
-	name, title string
-	ours        contender
-	peers       []contender // the ratio is against the best of these
-	baselines   []contender // only shown
-	placement   placement
+	name, title  string
+	note         string // on how its ratio is taken
+	ours         contender
+	peers        []contender // the ratio is against the best of these
+	baselines    []contender // only shown
+	before       *contender  // ours from the other checkout
+	placement    placement
+	surroundings surroundings
 	// figure picks what is compared; nil means the mean time.
 	figure func(workload.Result) float64
-	// must and aim bound the ratio, or our own figure if absolute is set. Zero means none.
-	must, aim float64
-	absolute  bool
-	noAllocs  bool // the Must also forbids allocation
+	// target and goal bound the ratio, or our own figure if absolute is set. The target is required, and the
+	// goal hoped for. Zero means none.
+	target, goal float64
+	absolute     bool
+	noAllocs     bool // the target also forbids allocation
 
 	size      int
-	transfers int     // in one iteration; zero if the run's length is fixed
+	fixed     job     // its counts, if they do not depend on -time
+	transfers int     // in one iteration
 	guess     float64 // microseconds for a transfer, to size the first run
+	stretch   float64 // its runs' length over -time; zero means 1
+	slow      bool    // it is measured only in every third round
 	windowed  bool    // its iterations come in whole windows
 }
 
 func (r row) contenders() []contender {
-	return slices.Concat([]contender{r.ours}, r.peers, r.baselines)
+	all := slices.Concat([]contender{r.ours}, r.peers, r.baselines)
+	if r.before != nil {
+		all = append(all, *r.before)
+	}
+	return all
 }
 
-func (r row) bounds(must, aim float64) row {
-	r.must, r.aim = must, aim
+func (r row) bounds(target, goal float64) row {
+	r.target, r.goal = target, goal
 	return r
 }
+
+// againstLibfabric leaves the other peers out of the ratio.
+func (r row) againstLibfabric() row {
+	r.peers, r.baselines = r.peers[:1], slices.Concat(r.peers[1:], r.baselines)
+	r.note = "against libfabric"
+	return r
+}
+
+// surroundings are what all the contenders of a row must put up with.
+type surroundings int
+
+const (
+	quiet surroundings = iota
+	noisyNeighbour
+	longPath
+)
+
+var toolFor = map[surroundings]tool{noisyNeighbour: neighbour, longPath: delayLine}
 
 // A placement says where the two ends run.
 type placement int
@@ -57,12 +86,21 @@ const (
 	oneProc                    // unpinned, with GOMAXPROCS=1
 )
 
-// choose keeps the rows whose names match.
-func choose(all []section, pattern *regexp.Regexp, peers bool) (chosen []section) {
+// choose keeps the rows whose names match, with or without their peers and the other checkout.
+func choose(all []section, pattern *regexp.Regexp, peers, against bool) (chosen []section) {
 	for _, s := range all {
 		s.rows = slices.DeleteFunc(s.rows, func(r row) bool { return !pattern.MatchString(r.name) })
-		for i := 0; i < len(s.rows) && !peers; i++ {
-			s.rows[i].peers, s.rows[i].baselines = nil, nil
+		for i := range s.rows {
+			r := &s.rows[i]
+			if !peers {
+				r.peers, r.baselines, r.note = nil, nil, ""
+			}
+			if !peers && !r.absolute {
+				r.target, r.goal = 0, 0
+			}
+			if against {
+				r.before = new(r.ours.before())
+			}
 		}
 		if len(s.rows) > 0 {
 			chosen = append(chosen, s)

@@ -23,7 +23,8 @@ type column struct {
 	cell   func(i int, o outcome) string
 }
 
-func (t table) columns() []column {
+// publicColumns are for users, to whom the project's targets mean nothing.
+func (t table) publicColumns(ratio func(int, outcome) string) []column {
 	columns := []column{{"Case", true, func(_ int, o outcome) string { return o.title }}}
 	var names []string
 	for _, o := range t.outcomes {
@@ -31,14 +32,21 @@ func (t table) columns() []column {
 			names = addNew(names, s.name)
 		}
 	}
+	if at := slices.Index(names, beforeName); at > 0 {
+		names = slices.Insert(slices.Delete(names, at, at+1), 1, beforeName)
+	}
 	for _, name := range names {
 		columns = append(columns, column{name, false, func(_ int, o outcome) string { return o.cell(name) }})
 	}
-	return append(columns,
-		column{"Ratio", false, ratioCell},
-		column{"Must", false, func(_ int, o outcome) string { return bound(o.must) }},
-		column{"Aim", false, func(_ int, o outcome) string { return bound(o.aim) }},
-		column{"Result", true, func(_ int, o outcome) string { return string(o.verdict()) }},
+	return append(columns, column{"Ratio", false, ratio})
+}
+
+func (t table) columns() []column {
+	return append(t.publicColumns(ratioCell),
+		column{"Change", false, func(_ int, o outcome) string { return spread(o.change()) }},
+		column{"Target", false, func(_ int, o outcome) string { return bound(o.target) }},
+		column{"Goal", false, func(_ int, o outcome) string { return bound(o.goal) }},
+		column{"Result", true, func(_ int, o outcome) string { return strings.TrimSpace(string(o.verdict()) + " " + o.note) }},
 		column{"Growth", false, t.growthCell},
 		column{"Our p50 / p99", false, func(_ int, o outcome) string { return percentilesCell(o.ourSeries()) }},
 		column{"Their p50 / p99", false, func(_ int, o outcome) string { return percentilesCell(o.betterPeer()) }},
@@ -60,8 +68,14 @@ func (o outcome) cell(name string) string {
 	}
 }
 
-func ratioCell(_ int, o outcome) string {
-	r, ok := o.ratio()
+func ratioCell(_ int, o outcome) string { return spread(o.ratio()) }
+
+func medianRatioCell(i int, o outcome) string {
+	median, _, _ := strings.Cut(ratioCell(i, o), " ")
+	return median
+}
+
+func spread(r ratio, ok bool) string {
 	if !ok {
 		return ""
 	}
@@ -103,10 +117,14 @@ func allocsCell(_ int, o outcome) string {
 	return fmt.Sprintf("%.2f", o.allocs())
 }
 
-// markdown pads its cells, so that it reads as well in a terminal. Columns with nothing in them are left out.
-func (t table) markdown() string {
+func (t table) markdown(columns []column) string {
+	return fmt.Sprintf("\n### %s\n\n%s\n\n%s%s", t.title, t.intro, t.grid(columns), t.failures())
+}
+
+// grid pads its cells, so that it reads as well in a terminal. Columns with nothing in them are left out.
+func (t table) grid(columns []column) string {
 	lines := make([]string, 2+len(t.outcomes))
-	for _, c := range t.columns() {
+	for _, c := range columns {
 		cells := []string{c.header, ""}
 		for i, o := range t.outcomes {
 			cells = append(cells, c.cell(i, o))
@@ -125,7 +143,7 @@ func (t table) markdown() string {
 			lines[i] += fmt.Sprintf("| %*s ", width, cell)
 		}
 	}
-	return fmt.Sprintf("\n### %s\n\n%s\n\n%s|\n%s", t.title, t.intro, strings.Join(lines, "|\n"), t.failures())
+	return strings.Join(lines, "|\n") + "|\n"
 }
 
 func (t table) failures() (text string) {

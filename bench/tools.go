@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,14 +13,16 @@ import (
 
 // A tool is a program that contenders run.
 type tool struct {
-	name string
-	// install finds the program, or builds it in dir. A peer's that cannot be had gives a missingError.
-	install func(ctx context.Context, dir string) (installed, error)
+	name   string
+	recipe recipe // if it is ours
+	// install finds the program, or builds it. A peer's that cannot be had gives a missingError.
+	install func(context.Context, workshop) (installed, error)
 }
 
 type installed struct {
 	Path    string
 	Args    []string // before those of a plan
+	Omit    []string // those of a plan that it does not know
 	Env     []string
 	Version string
 	Missing string // why there is no Path, and the remedy
@@ -31,29 +32,8 @@ type missingError string
 
 func (m missingError) Error() string { return string(m) }
 
-var thisProgram = tool{"worker", func(context.Context, string) (installed, error) {
-	path, err := os.Executable()
-	return installed{Path: path}, err
-}}
-
-// goProgram is built from a folder of this repository.
-func goProgram(folder string) tool {
-	return tool{folder, func(ctx context.Context, dir string) (installed, error) {
-		root, err := command(ctx, []string{"go", "list", "-m", "-f", "{{.Dir}}", "github.com/go-ofi/gofabric"}).Output()
-		if err != nil {
-			return installed{}, fmt.Errorf("run it inside the repository, with go on the PATH, so that it can build %s: %w", folder, err)
-		}
-		path := filepath.Join(dir, filepath.Base(folder))
-		source := filepath.Join(strings.TrimSpace(string(root)), folder)
-		if out, err := command(ctx, []string{"go", "build", "-C", source, "-o", path}).CombinedOutput(); err != nil {
-			return installed{}, fmt.Errorf("building %s: %w\n%s", folder, err, out)
-		}
-		return installed{Path: path}, nil
-	}}
-}
-
 func cFabtest(name string) tool {
-	return tool{"C " + name, func(ctx context.Context, _ string) (installed, error) {
+	return tool{name: "C " + name, install: func(ctx context.Context, _ workshop) (installed, error) {
 		folder := os.Getenv("C_FABTESTS")
 		if folder == "" {
 			return installed{}, missingError("C fabtests, since C_FABTESTS is not set; fi_pingpong stands in where it can, and has no warm-up")
@@ -62,16 +42,18 @@ func cFabtest(name string) tool {
 		if err != nil {
 			return installed{}, missingError("C_FABTESTS has no " + name)
 		}
-		return onLibfabric(ctx, path, "C fabtests")
+		return onLibfabric(ctx, os.Getenv("C_PEERS"), path, "C fabtests")
 	}}
 }
 
-var cPingpong = tool{"C fi_pingpong", func(ctx context.Context, _ string) (installed, error) {
+const errNoPingpong missingError = "C libfabric's fi_pingpong (Debian: libfabric-bin)"
+
+var cPingpong = tool{name: "C fi_pingpong", install: func(ctx context.Context, _ workshop) (installed, error) {
 	path, err := findPeer("fi_pingpong")
 	if err != nil {
-		return installed{}, missingError("C libfabric's fi_pingpong (Debian: libfabric-bin)")
+		return installed{}, errNoPingpong
 	}
-	return onLibfabric(ctx, path, "the fi_pingpong on the PATH")
+	return onLibfabric(ctx, os.Getenv("C_PEERS"), path, "the fi_pingpong on the PATH")
 }}
 
 var (
@@ -80,10 +62,10 @@ var (
 	ucxVersion       = regexp.MustCompile(`Library version: (\S+)`)
 )
 
-// onLibfabric puts a C program on the library in C_PEERS, if that is set, and asks which it then gets.
-func onLibfabric(ctx context.Context, path, what string) (installed, error) {
+// onLibfabric puts a C program on the library under prefix, if there is one, and asks which it then gets.
+func onLibfabric(ctx context.Context, prefix, path, what string) (installed, error) {
 	var env []string
-	if prefix := os.Getenv("C_PEERS"); prefix != "" {
+	if prefix != "" {
 		env = []string{"LD_LIBRARY_PATH=" + filepath.Join(prefix, "lib")}
 	}
 	library := ask(ctx, linkedLibfabric, env, "ldd", path)
@@ -94,7 +76,7 @@ func onLibfabric(ctx context.Context, path, what string) (installed, error) {
 	return installed{Path: path, Env: env, Version: "C libfabric " + version}, nil
 }
 
-var ucxPerftest = tool{"ucx_perftest", func(ctx context.Context, _ string) (installed, error) {
+var ucxPerftest = tool{name: "ucx_perftest", install: func(ctx context.Context, _ workshop) (installed, error) {
 	path, err := findPeer("ucx_perftest")
 	if err != nil {
 		return installed{}, missingError("UCX, since ucx_perftest is neither in C_PEERS nor on the PATH (conda-forge: ucx)")

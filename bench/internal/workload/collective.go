@@ -15,7 +15,7 @@ const sizeOfFloat64 = 8
 func collective(ctx context.Context, s Spec, ready func()) (r Result, err error) {
 	var opened session
 	defer func() { err = errors.Join(err, opened.close()) }()
-	ep, err := opened.open(ctx, s.Provider, anyLoopbackPort)
+	ep, err := opened.open(ctx, s, s.anyPort())
 	if err != nil {
 		return r, err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/go-ofi/gofabric/fabnet"
 )
 
-const gatherLimit = 32 << 10
+const batchLimit = 32 << 10
 
 func (s *session) openConns(ctx context.Context, spec Spec, ready func()) error {
 	next := func() (net.Conn, error) { return dial(ctx, spec) }
@@ -32,6 +32,15 @@ func (s *session) openConns(ctx context.Context, spec Spec, ready func()) error 
 		conn, err := next()
 		if err != nil {
 			return err
+		}
+		if spec.Encrypted {
+			s.keep(conn) // and not the tls.Conn, whose goodbye fails if the peer has closed first
+			secure, err := encrypt(conn, spec)
+			if err != nil {
+				return err
+			}
+			s.channels = append(s.channels, byteStream{secure, secure})
+			continue
 		}
 		if spec.Carrier != Socket {
 			s.keep(conn)
@@ -87,13 +96,13 @@ func (b byteStream) recv(buf []byte) error {
 	return err
 }
 
-// gathering holds its messages back until it needs an answer.
-type gathering struct {
+// batching holds its messages back until it needs an answer.
+type batching struct {
 	byteStream
 	held *bufio.Writer
 }
 
-func (g gathering) recv(buf []byte) error {
+func (g batching) recv(buf []byte) error {
 	if err := g.held.Flush(); err != nil {
 		return err
 	}
@@ -123,10 +132,10 @@ func (s spinSocket) channel(spec Spec) channel {
 	case spec.Pattern != Stream:
 		return byteStream{s, s}
 	case spec.Server:
-		return byteStream{bufio.NewReaderSize(s, gatherLimit), s}
+		return byteStream{bufio.NewReaderSize(s, batchLimit), s}
 	default:
-		held := bufio.NewWriterSize(s, gatherLimit)
-		return gathering{byteStream{s, held}, held}
+		held := bufio.NewWriterSize(s, batchLimit)
+		return batching{byteStream{s, held}, held}
 	}
 }
 

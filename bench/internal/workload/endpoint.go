@@ -12,11 +12,30 @@ import (
 	_ "github.com/go-ofi/gofabric/providers/all" // a Spec names any of them
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
+func (s Spec) anyPort() string { return s.ClientHost + ":0" }
 
 // open returns an endpoint in a domain of its own.
-func (s *session) open(ctx context.Context, provider, source string) (*fabric.Endpoint, error) {
-	ep, err := fabric.Open(ctx, fabric.Hints{Provider: provider, Source: source})
+func (s *session) open(ctx context.Context, spec Spec, source string) (*fabric.Endpoint, error) {
+	infos, err := fabric.GetInfo(ctx, fabric.Hints{Provider: spec.Provider, Source: source})
+	if err != nil {
+		return nil, err
+	}
+	var attr fabric.DomainAttr
+	if spec.Encrypted {
+		if attr.TLS, err = spec.Identity.config(); err != nil {
+			return nil, err
+		}
+	}
+	f, err := fabric.OpenFabric(infos[0])
+	if err != nil {
+		return nil, err
+	}
+	s.keep(f)
+	domain, err := f.OpenDomain(attr)
+	if err != nil {
+		return nil, err
+	}
+	ep, err := domain.OpenEndpoint(fabric.EndpointAttr{})
 	if err == nil {
 		s.keep(ep)
 	}
@@ -47,7 +66,7 @@ func (s *session) openEndpoint(ctx context.Context, spec Spec, ready func()) err
 
 // meetClient waits for the client, and then for the idle peers, whose memory it measures.
 func (s *session) meetClient(ctx context.Context, spec Spec, ready func()) (peer, error) {
-	ep, err := s.open(ctx, spec.Provider, spec.Addr)
+	ep, err := s.open(ctx, spec, spec.Addr)
 	if err != nil {
 		return peer{}, err
 	}
@@ -75,7 +94,7 @@ func (s *session) meetClient(ctx context.Context, spec Spec, ready func()) (peer
 }
 
 func (s *session) meetServer(ctx context.Context, spec Spec) (peer, error) {
-	ep, err := s.open(ctx, spec.Provider, anyLoopbackPort)
+	ep, err := s.open(ctx, spec, spec.anyPort())
 	if err != nil {
 		return peer{}, err
 	}
@@ -88,13 +107,13 @@ func (s *session) meetServer(ctx context.Context, spec Spec) (peer, error) {
 
 // greetFromMany connects endpoints that share a new domain and a receive queue.
 func (s *session) greetFromMany(ctx context.Context, spec Spec, count int) ([]peer, error) {
-	owner, err := s.open(ctx, spec.Provider, anyLoopbackPort)
+	owner, err := s.open(ctx, spec, spec.anyPort())
 	if err != nil {
 		return nil, err
 	}
 	peers := make([]peer, count)
 	for i := range peers {
-		ep, err := owner.Domain().OpenEndpoint(fabric.EndpointAttr{Source: anyLoopbackPort, RxCQ: owner.RxCQ()})
+		ep, err := owner.Domain().OpenEndpoint(fabric.EndpointAttr{Source: spec.anyPort(), RxCQ: owner.RxCQ()})
 		if err != nil {
 			return nil, err
 		}

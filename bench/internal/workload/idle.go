@@ -9,8 +9,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -27,22 +25,15 @@ func idle(s Spec, channels []channel) (Result, error) {
 		go func() { received <- channels[0].recv(message) }()
 	}
 	time.Sleep(settling)
-	start := time.Now()
-	before, beforeErr := cpuTime()
-	time.Sleep(idleTime)
-	after, afterErr := cpuTime()
-	r := Result{CPUPercent: 100 * float64(after-before) / float64(time.Since(start))}
+	percent, err := cpuPercent(func() error {
+		time.Sleep(idleTime)
+		return nil
+	})
 	if !s.Server {
 		time.Sleep(settling)
 		received <- channels[0].send(message)
 	}
-	return r, errors.Join(beforeErr, afterErr, <-received)
-}
-
-func cpuTime() (time.Duration, error) {
-	var t unix.Timespec
-	err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t)
-	return time.Duration(t.Nano()), err
+	return Result{CPUPercent: percent}, errors.Join(err, <-received)
 }
 
 // residentKiB is the process's resident memory, shared pages included and garbage not.

@@ -40,7 +40,7 @@ func manyPeers(ctx context.Context, s Spec, ready func()) (r Result, err error) 
 
 // echo returns every message to its sender, greetings included.
 func (s *session) echo(ctx context.Context, spec Spec, ready func()) error {
-	ep, err := s.open(ctx, spec.Provider, spec.Addr)
+	ep, err := s.open(ctx, spec, spec.Addr)
 	for i := 0; i < spec.Lanes && err == nil; i++ {
 		err = ep.PostRecv(buffer(spec.Size), av.Any, nil)
 	}

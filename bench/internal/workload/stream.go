@@ -4,7 +4,7 @@ package workload
 
 const answerSize = 4
 
-// stream is the loop of fi_rdm_tagged_bw.
+// stream is the loop of fi_rdm_tagged_bw. In bulk, the whole run is one window.
 func stream(s Spec, channels []channel) (Result, error) {
 	message, answer := buffer(s.Size), buffer(answerSize)
 	each, last := channels[0].send, channels[0].recv
@@ -12,8 +12,12 @@ func stream(s Spec, channels []channel) (Result, error) {
 		each, last = last, each
 	}
 	return timed(s, 1, func(n int) error {
-		for range n / Window {
-			for range Window {
+		window := Window
+		if s.Pattern == Bulk {
+			window = max(n, 1)
+		}
+		for range n / window {
+			for range window {
 				if err := each(message); err != nil {
 					return err
 				}

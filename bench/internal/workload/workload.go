@@ -18,6 +18,8 @@ type Pattern string
 const (
 	PingPong   Pattern = "pingpong"   // each lane has one message in flight
 	Stream     Pattern = "stream"     // one way, with a short answer to every window
+	Bulk       Pattern = "bulk"       // one way, with one answer at the end
+	Paced      Pattern = "paced"      // a ping-pong at a steady rate
 	ManyPeers  Pattern = "manypeers"  // one polling endpoint answers Lanes others
 	Collective Pattern = "collective" // a barrier, or with a Size an allreduce
 	Idle       Pattern = "idle"       // one end waits in a receive, and the other sleeps
@@ -42,11 +44,14 @@ const Window = 64
 
 // Spec describes one run. Both ends get the same, apart from Server.
 type Spec struct {
-	Pattern  Pattern
-	Carrier  Carrier
-	Provider string
-	Addr     string // the server's
-	Server   bool
+	Pattern    Pattern
+	Carrier    Carrier
+	Provider   string
+	Addr       string // the server's
+	ClientHost string // the client's address, without a port
+	Server     bool
+	Encrypted  bool
+	Identity   *Identity `json:",omitempty"` // if it is encrypted
 
 	Size               int
 	Warmup, Iterations int  // of each lane; for a stream, multiples of Window
@@ -73,8 +78,10 @@ func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
 	switch s.Pattern {
 	case PingPong:
 		return overChannels(ctx, s, ready, pingPong)
-	case Stream:
+	case Stream, Bulk:
 		return overChannels(ctx, s, ready, stream)
+	case Paced:
+		return overChannels(ctx, s, ready, paced)
 	case Idle:
 		return overChannels(ctx, s, ready, idle)
 	case Collective:
