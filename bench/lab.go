@@ -111,28 +111,43 @@ var (
 // describe says in Markdown what is needed to repeat the run.
 func (l *lab) describe(o options) string {
 	var text strings.Builder
-	item := func(name, format string, args ...any) {
-		fmt.Fprintf(&text, "- %s: %s\n", name, plain(fmt.Sprintf(format, args...)))
+	item := func(name, value string) {
+		fmt.Fprintf(&text, "- %s: %s\n", name, plain(value))
 	}
 	fmt.Fprintf(&text, "- Command: `%s`, on %s\n", shellWords(append([]string{"go", "run", "./bench"}, os.Args[1:]...)), time.Now().Format(time.DateOnly))
-	item("Machine", "%s", l.machine())
-	item("Network", "%s", l.Network)
-	item("Runs", "median of %d, most timed for about %v; the sweeps and the 20 ms round trip have %d", o.rounds, o.span, (o.rounds+slowEvery-1)/slowEvery)
+	item("Machine", l.machine())
+	item("Network", l.Network)
+	item("Runs", o.runs())
 	if l.Against != "" {
-		item("Before", "%s", l.Against)
+		item("Before", l.Against)
 	}
 	versions, missing := []string{runtime.Version()}, []string(nil)
 	for _, name := range slices.Sorted(maps.Keys(l.Tools)) {
 		versions, missing = addNew(versions, l.Tools[name].Version), addNew(missing, l.Tools[name].Missing)
 	}
-	item("Versions", "%s", strings.Join(versions, ", "))
+	item("Versions", strings.Join(versions, ", "))
 	for _, m := range missing {
-		item("Missing", "%s", m)
+		item("Missing", m)
 	}
 	if set := slices.DeleteFunc(os.Environ(), func(v string) bool { return !tuning.MatchString(v) }); len(set) > 0 {
-		item("Settings", "%s", shellWords(set))
+		item("Settings", shellWords(set))
 	}
 	return text.String()
+}
+
+func (o options) runs() string {
+	var timed, slow string
+	for _, s := range o.sections {
+		for _, r := range s.rows {
+			if r.fixed.iterations == 0 {
+				timed = fmt.Sprintf(", most timed for about %v", o.span)
+			}
+			if r.slow {
+				slow = fmt.Sprintf("; the sweeps and the 20 ms round trip have %d", r.visit(o.rounds-1)+1)
+			}
+		}
+	}
+	return fmt.Sprintf("median of %d%s%s", o.rounds, timed, slow)
 }
 
 func (l *lab) machine() string {
