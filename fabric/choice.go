@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/settings"
 )
 
 // providerList is the value of Hints.Provider or FI_PROVIDER.
@@ -30,7 +30,11 @@ func (c candidate) covers(other candidate) bool {
 func parseProviderList(setting, text string) (providerList, error) {
 	list := providerList{origin: fmt.Sprintf("%s=%q", setting, text)}
 	names := strings.FieldsFunc(strings.ReplaceAll(strings.ToLower(text), "^", " ^ "),
-		func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		func(r rune) bool { return strings.ContainsRune(",[]", r) || settings.IsPadding(r) })
+	for i, name := range names {
+		names[i] = strings.TrimRight(name, ";") // within a name it joins C's layers, as in "verbs;ofi_rxm"
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	into := &list.wanted
 	for i, name := range names {
 		if name == "^" && i+1 < len(names) {

@@ -21,6 +21,9 @@ type Setting struct {
 	Provider string
 	// Type and Usage are for people.
 	Type, Usage string
+	// Value is what it is set to now, as the library reads it: without the spaces and quotes around it, and a
+	// number in plain digits. It is "" if the variable is not set.
+	Value string
 }
 
 // Settings lists the variables of the library and of the imported providers (fi_getparams).
@@ -28,7 +31,7 @@ func Settings() []Setting {
 	var all []Setting
 	add := func(provider string, list ...settings.Setting) {
 		for _, s := range list {
-			all = append(all, Setting{Name: s.Name, Provider: provider, Type: s.Type, Usage: s.Usage})
+			all = append(all, Setting{Name: s.Name, Provider: provider, Type: s.Type, Usage: s.Usage, Value: s.Value()})
 		}
 	}
 	add("", providerSetting, settings.LogLevel)

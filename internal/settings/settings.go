@@ -3,8 +3,11 @@ package settings
 
 import (
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/go-ofi/gofabric/internal/fault"
 )
@@ -14,6 +17,8 @@ type Setting struct {
 	Name  string
 	Type  string // as fi_info prints it: one of the constants below
 	Usage string
+	// List says that the value has items between commas, and Bytes that it may have a unit.
+	List, Bytes bool
 }
 
 // The types of settings.
@@ -23,13 +28,51 @@ const (
 	TypeBoolean = "Boolean (0/1, on/off, true/false, yes/no)"
 )
 
-// Text returns the value without the spaces and quotes around it, or "" if it is not set.
+// Text returns the value without the spaces and quotes around it, or "" if it is not set. The items of a list
+// have only commas between them.
 func (s Setting) Text() string {
-	text := strings.TrimSpace(os.Getenv(s.Name))
-	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') {
-		text = strings.TrimSpace(text[1 : n-1])
+	text := os.Getenv(s.Name)
+	if !s.List {
+		return Unquote(text)
 	}
-	return text
+	items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",;[]", r) })
+	for i, item := range items {
+		items[i] = Unquote(item)
+	}
+	return strings.Join(slices.DeleteFunc(items, func(item string) bool { return item == "" }), ",")
+}
+
+// IsPadding reports whether r is a space or a quote. Files of variables keep quotes that a shell would remove, and
+// word processors curl them.
+func IsPadding(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'“”‘’`, r) }
+
+// Unquote returns text without the spaces and quotes around it.
+func Unquote(text string) string { return strings.TrimFunc(text, IsPadding) }
+
+// word returns a value of one word, in lower case.
+func (s Setting) word() string { return strings.ToLower(Unquote(strings.TrimRight(s.Text(), ",;"))) }
+
+var (
+	// A point is no separator of thousands here: 1.000 might be either.
+	integer   = regexp.MustCompile(`^\+?(\d+|[1-9]\d{0,2}(?:[,_' \x{a0}\x{202f}]\d{3})+) ?([a-z]*)$`)
+	notDigit  = regexp.MustCompile(`\D`)
+	byteUnits = map[string]uint64{"b": 1, "bytes": 1, "k": 1 << 10, "kb": 1 << 10, "ki": 1 << 10, "kib": 1 << 10}
+)
+
+// Value is Text, except that an integer is in plain digits if it can be read.
+func (s Setting) Value() string {
+	parts := integer.FindStringSubmatch(s.word())
+	if s.Type != TypeInteger || parts == nil {
+		return s.Text()
+	}
+	n, err := strconv.ParseUint(notDigit.ReplaceAllString(parts[1], ""), 10, 32)
+	switch unit := parts[2]; {
+	case err != nil || unit != "" && (!s.Bytes || byteUnits[unit] == 0):
+		return s.Text()
+	case unit != "":
+		n *= byteUnits[unit]
+	}
+	return strconv.FormatUint(n, 10)
 }
 
 // ErrBad marks the errors of Bad, which discovery reports rather than pass on to another provider.
@@ -42,7 +85,7 @@ func (s Setting) Bad(takes string) error {
 
 // Int returns the value, which must lie from low to high, or unset.
 func (s Setting) Int(unset, low, high int) (int, error) {
-	text := s.Text()
+	text := s.Value()
 	if text == "" {
 		return unset, nil
 	}
@@ -55,12 +98,12 @@ func (s Setting) Int(unset, low, high int) (int, error) {
 
 // Bool returns the value, or unset.
 func (s Setting) Bool(unset bool) (bool, error) {
-	switch strings.ToLower(s.Text()) {
+	switch s.word() {
 	case "":
 		return unset, nil
-	case "1", "on", "true", "yes":
+	case "1", "on", "true", "yes", "t", "y", "enable", "enabled":
 		return true, nil
-	case "0", "off", "false", "no":
+	case "0", "off", "false", "no", "f", "n", "disable", "disabled":
 		return false, nil
 	}
 	return false, s.Bad("1, on, true or yes, or 0, off, false or no")

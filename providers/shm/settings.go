@@ -19,7 +19,7 @@ var (
 		Usage: "A folder for the sockets on which peers meet (default: none; peers share a network namespace)",
 	}
 	allowSetting = settings.Setting{
-		Name: "FI_SHM_ALLOW_UIDS", Type: settings.TypeString,
+		Name: "FI_SHM_ALLOW_UIDS", Type: settings.TypeString, List: true,
 		Usage: `Other users that may connect to this process: user ids such as "1000,1001", or "any" (default: none)`,
 	}
 	disableCMASetting = settings.Setting{
@@ -46,6 +46,9 @@ func readConfig() (c config, err error) {
 	}
 	for field := range strings.FieldsFuncSeq(allowSetting.Text(), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		switch uid, err := strconv.ParseUint(field, 10, 32); {
+		case err == nil && field[0] == '0' && len(field) > 1: // or "1,000" would let in users 1 and 0
+			return c, allowSetting.Bad("user ids without leading zeros or separators of thousands")
+		case strings.EqualFold(field, "none"):
 		case err == nil:
 			c.allowed = append(c.allowed, uint32(uid))
 		case slices.Contains([]string{"any", "all", "*"}, strings.ToLower(field)):

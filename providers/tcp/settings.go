@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	ifaceSetting = settings.Setting{Name: "FI_TCP_IFACE", Type: settings.TypeString,
+	ifaceSetting = settings.Setting{Name: "FI_TCP_IFACE", Type: settings.TypeString, List: true,
 		Usage: "The interface, address or subnet to use, or a list of them (default: the best one)"}
 	lowPortSetting = settings.Setting{Name: "FI_TCP_PORT_LOW_RANGE", Type: settings.TypeInteger,
 		Usage: "The lowest port for a listener that asks for none (default: any)"}

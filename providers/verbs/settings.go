@@ -3,11 +3,11 @@ package verbs
 import "github.com/go-ofi/gofabric/internal/settings"
 
 var (
-	ifaceSetting = settings.Setting{Name: "FI_VERBS_IFACE", Type: settings.TypeString,
+	ifaceSetting = settings.Setting{Name: "FI_VERBS_IFACE", Type: settings.TypeString, List: true,
 		Usage: "The network interface or subnet to use, such as ib0 or 10.1.0.0/16 (default: the best on an active RDMA port)"}
-	deviceSetting = settings.Setting{Name: "FI_VERBS_DEVICE_NAME", Type: settings.TypeString,
+	deviceSetting = settings.Setting{Name: "FI_VERBS_DEVICE_NAME", Type: settings.TypeString, List: true,
 		Usage: "The RDMA device to use, such as mlx5_0, or mlx5_0:2 for one port (default: any)"}
-	inlineSetting = settings.Setting{Name: "FI_VERBS_INLINE_SIZE", Type: settings.TypeInteger,
+	inlineSetting = settings.Setting{Name: "FI_VERBS_INLINE_SIZE", Type: settings.TypeInteger, Bytes: true,
 		Usage: "The most bytes to hand to the device with a request, if it takes as many (default: 256)"}
 	retryDelaySetting = settings.Setting{Name: "FI_VERBS_MIN_RNR_TIMER", Type: settings.TypeInteger,
 		Usage: "How long peers wait when the shared receive queue is empty, in InfiniBand's code from 0 to 31 (default: 12, 0.64 ms)"}

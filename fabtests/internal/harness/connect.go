@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/fabtests/internal/cli"
+	"github.com/go-ofi/gofabric/fabtests/internal/oob"
 )
 
 const (
@@ -29,20 +31,36 @@ func (r *run) connect() error {
 	}
 	s := r.sessions[0]
 	r.debugf("provider %s, domain %s, %v endpoint %s", r.info.Provider, r.info.Domain, r.endpoint, s.ep.Name())
+	if r.pattern.rma() {
+		if err := s.swapKeys(); err != nil {
+			return err
+		}
+	}
+	if r.sideSync && r.side == nil { // the client of a connected endpoint is only now about to speak there
+		if err := r.acceptSide(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case r.pattern.rma():
-		return s.swapKeys()
+		return s.sync()
 	case r.pattern == pingPong && r.lateReceives && r.endpoint != fabric.MSG:
 		return s.syncInBand() // which uses up the receive that stood posted
 	}
 	return nil
 }
 
-// open chooses the provider, and opens all but the endpoints of a connected type.
-func (r *run) open(at fabricHints) (err error) {
-	if r.info, err = r.discover(at); err != nil {
+func (r *run) open(at fabricHints) error {
+	info, err := r.discover(at)
+	if err != nil {
 		return err
 	}
+	return r.openOn(info)
+}
+
+// openOn opens all but the endpoints of a connected type.
+func (r *run) openOn(info fabric.Info) (err error) {
+	r.info = info
 	r.sizes.list = slices.DeleteFunc(r.sizes.list, func(size int) bool { return size > r.info.MaxMsgSize })
 	if r.fabric, err = fabric.OpenFabric(r.info); err != nil {
 		return err
@@ -57,9 +75,9 @@ func (r *run) open(at fabricHints) (err error) {
 	return nil
 }
 
-// openBeside opens endpoints on the side socket's route, whose names are then sent over it.
-func (r *run) openBeside() error {
-	return r.open(fabricHints{source: r.sourceName(0), near: r.side.conn.RemoteAddr().String()})
+// beside asks for endpoints on a side socket's route, whose names are then sent over it.
+func (r *run) beside(conn net.Conn) fabricHints {
+	return fabricHints{source: r.sourceName(0), near: conn.RemoteAddr().String()}
 }
 
 func (r *run) awaitClient() error {
@@ -78,18 +96,34 @@ func (r *run) awaitClient() error {
 	if err := r.announce(at); err != nil {
 		return err
 	}
-	if r.hasSide() {
-		if err := r.acceptSide(sideListener); err != nil {
-			return errors.Join(err, r.ctx.Err())
-		}
-	}
 	switch {
 	case r.pattern == utility:
-		return r.greetUtilityClient()
+		return r.awaitUtilityClient(sideListener)
 	case r.endpoint == fabric.MSG:
-		return r.sessions[0].accept(listener)
+		return r.awaitConnectedClient(listener, sideListener)
+	case r.hasSide():
+		r.filterSide(sideListener, oob.Protocol{IsClient: opensWith(sideReady)})
+		if err := r.acceptSide(); err != nil {
+			return err
+		}
 	}
 	return r.swapNames("")
+}
+
+// awaitConnectedClient leaves the side socket, if there is one, undecided: the client is silent there until its
+// first sync, and with -E for ever.
+func (r *run) awaitConnectedClient(listener *fabric.Listener, sideListener net.Listener) error {
+	if r.hasSide() {
+		r.filterSide(sideListener, oob.Protocol{IsClient: opensWith(sideSync)})
+	}
+	request, err := listener.Next(r.ctx)
+	if err != nil {
+		return err
+	}
+	if r.hasSide() && !r.sideSync {
+		r.filter.Hold()
+	}
+	return r.sessions[0].accept(listener, request)
 }
 
 // listenFabric opens what the client is to dial, and notes its name. If the client is to learn that from the
@@ -136,7 +170,7 @@ func (r *run) findServer() (err error) {
 // swapNames introduces endpoints that have no connection. The client knows server, unless names go on the side.
 func (r *run) swapNames(server string) error {
 	if r.sideNames {
-		if err := r.openBeside(); err != nil {
+		if err := r.open(r.beside(r.side.conn)); err != nil {
 			return err
 		}
 	}
@@ -188,12 +222,17 @@ func (s *session) introduce(server string) error {
 	return s.patiently(func() error { return s.receive(1) })
 }
 
-// welcome waits for a client's name, for as long as that takes.
+// welcome waits for a client's name, for as long as that takes. Anybody can send a datagram, so one that is
+// no name is ignored.
 func (s *session) welcome() error {
 	var name []byte
 	err := s.patiently(func() (err error) {
-		name, err = s.receiveControl()
-		return err
+		for {
+			name, err = s.receiveControl()
+			if _, notName := decodeName(s.info, name); err != nil || notName == nil || s.endpoint != fabric.DGRAM {
+				return err
+			}
+		}
 	})
 	if err != nil {
 		return err
@@ -219,6 +258,13 @@ func (s *session) insert(name string) (err error) {
 	return err
 }
 
+func (s *session) peerName() string {
+	if s.endpoint == fabric.MSG {
+		return s.ep.PeerAddr().String()
+	}
+	return s.sendOp.Peer.String()
+}
+
 func (s *session) dial(server string) error {
 	return s.reach(server, func() (absent bool, err error) {
 		attr := s.attr
@@ -231,11 +277,7 @@ func (s *session) dial(server string) error {
 	})
 }
 
-func (s *session) accept(listener *fabric.Listener) error {
-	request, err := listener.Next(s.ctx)
-	if err != nil {
-		return err
-	}
+func (s *session) accept(listener *fabric.Listener, request *eq.Request) error {
 	s.watch.expect(0)
 	ep, err := s.domain.Accept(request, nil, s.attr)
 	if err != nil {

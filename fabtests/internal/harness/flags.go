@@ -79,7 +79,7 @@ func (c *commandLine) defineCommon() {
 func (c *commandLine) choosesEndpoint() bool { return c.pattern == utility || c.pattern.rma() }
 
 func (c *commandLine) defineUtility() {
-	c.Count(&c.iterations, "iterations", "I", "round trips for each size", 0, 1e9-1) // the count travels in nine digits
+	c.Count(&c.iterations, "iterations", "I", "round trips for each size; --local otherwise chooses them by time", 0, 1e9-1) // the count travels in nine digits
 	c.Choice(&c.operation, "mode", "m", "msg or tagged (default msg)", opMsg, opTagged)
 	c.BoolVarP(&c.verify, "check", "c", false, "check the data")
 	c.BoolVarP(&c.debug, "verbose", "v", false, "describe each step on stderr")
@@ -88,7 +88,7 @@ func (c *commandLine) defineUtility() {
 }
 
 func (c *commandLine) defineFabtests() {
-	c.Count(&c.iterations, "iterations", "I", "timed iterations for each size", 1, maxRounds)
+	c.Count(&c.iterations, "iterations", "I", "timed iterations for each size; --local otherwise chooses them by time", 1, maxRounds)
 	c.Count(&c.warmup, "warmup", "w", "untimed iterations before each size", 0, maxRounds)
 	c.Count(&c.window, "window", "W", "transfers in flight in a bandwidth test", 1, maxWindow)
 	switch {
@@ -170,6 +170,7 @@ func (c *commandLine) apply() error {
 		c.endpoint = endpointTypes[c.endpointWord]
 	}
 	c.anyEndpoint = c.pattern == utility && !c.Changed("endpoint")
+	c.calibrates = c.local && !c.Changed("iterations")
 	c.counters = c.counters || c.completions == "counter"
 	c.ipv6 = c.ipv6 || c.addressFormat == "fi_sockaddr_in6"
 	c.host = strings.TrimSpace(c.Arg(0))

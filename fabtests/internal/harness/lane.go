@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/fabric"
 )
 
 const (
@@ -50,7 +51,10 @@ func (s *session) await(l *lane, total uint64, size int) error {
 		}
 		for i := range batch[:n] {
 			if e := &batch[i]; e.Err != nil || e.Flags&l.kind == 0 || e.Len != size && size != anySize {
-				return unexpected(e, l.kind, size)
+				if err := s.skipStray(e, l, size); err != nil {
+					return err
+				}
+				n--
 			}
 		}
 		if l.done += uint64(n); n > 0 && l.done < total { // a window of large messages can take long
@@ -58,6 +62,17 @@ func (s *session) await(l *lane, total uint64, size int) error {
 		}
 	}
 	return nil
+}
+
+// skipStray replaces a receive that was used up by a datagram from somebody else. Any other entry that is not
+// what was due is a failure.
+func (s *session) skipStray(e *cq.Entry, l *lane, size int) error {
+	arrived := e.Err == nil || errors.Is(e.Err, fabric.ErrTruncated)
+	if s.endpoint != fabric.DGRAM || l != &s.rx || !arrived || e.Source == s.sendOp.Peer {
+		return unexpected(e, l.kind, size)
+	}
+	l.posted--
+	return s.postRecv()
 }
 
 func unexpected(e *cq.Entry, kind cq.Flags, size int) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,8 +49,9 @@ func TestLocalOnEachProvider(t *testing.T) {
 			each(t, checkedRuns, func(t *testing.T, line string) {
 				p := ours(t, blocking(line+" --local -I 10"+someSizes), "FI_PROVIDER="+provider).start().exits(0)
 				p.prints(someRows)
-				if p.Stderr.String() != "" {
-					t.Errorf("it was not quiet: %v", p)
+				setUp := `^fi_\w+: provider ` + provider + `, (rdm|msg) endpoint, (ordinary|registered) slices, from \S+://\S+ to \S+://\S+\n$`
+				if !regexp.MustCompile(setUp).MatchString(p.Stderr.String()) {
+					t.Errorf("it did not say just what it ran on: %v", p)
 				}
 			})
 		})

@@ -52,7 +52,7 @@ func (o *options) layout(info fabric.Info) layout {
 	l.rxLen, l.txLen = l.slotSize, l.slotSize
 	switch {
 	case o.pattern == bandwidth && o.verify: // so that every message of a window can be checked
-		l.slots = min(o.window, o.warmup+o.timedRounds(0)) + 1
+		l.slots = min(o.window, o.warmup+o.mostRounds(0)) + 1
 		l.rxLen = l.slots * l.slotSize
 	case o.pattern == rmaBandwidth:
 		l.rxLen = 0
@@ -78,7 +78,7 @@ func (o *options) layout(info fabric.Info) layout {
 }
 
 // slotsUsed is how much of a window fi_rma_bw fills, which starts again after the warm-up.
-func (o *options) slotsUsed(size int) int { return min(o.window, max(o.warmup, o.timedRounds(size))) }
+func (o *options) slotsUsed(size int) int { return min(o.window, max(o.warmup, o.mostRounds(size))) }
 
 // allocate gives the session its buffers, and touches those it will use, so that they are real pages.
 func (s *session) allocate() (err error) {

@@ -68,6 +68,7 @@ type options struct {
 	expectError int
 
 	local, localServer bool
+	calibrates         bool // the iterations of each size are chosen by the time that they take
 
 	format      report.Format
 	plot        string
@@ -169,6 +170,14 @@ func (o *options) timedRounds(size int) int {
 		rounds *= 2
 	}
 	return rounds
+}
+
+// mostRounds is the most rounds that a size may be given without a pause, for which there must be buffers.
+func (o *options) mostRounds(size int) int {
+	if o.calibrates {
+		return maxRounds
+	}
+	return o.timedRounds(size)
 }
 
 func (o *options) caps() fabric.Caps {

@@ -67,11 +67,16 @@ func TestMissingServer(t *testing.T) {
 	})
 }
 
+func needIPv6(t *testing.T) {
+	t.Helper()
+	if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
+		testenv.Missing(t, "this host has no IPv6")
+	}
+}
+
 func TestIPv6(t *testing.T) {
 	eachIsolated(t, []string{"fi_pingpong -6", "fi_rdm_bw -F fi_sockaddr_in6", "fi_msg_bw -F fi_sockaddr_in6"}, func(t *testing.T, line string) {
-		if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
-			testenv.Missing(t, "this host has no IPv6")
-		}
+		needIPv6(t)
 		line = blocking(line + " -I 2 -S 64")
 		server := ours(t, line).start()
 		ours(t, line+" ::1").start().exits(0).prints("64")
@@ -86,7 +91,13 @@ func TestMismatchedUtility(t *testing.T) {
 		server := ours(t, line).start()
 		server.address()
 		ours(t, line+" localhost "+difference).start().exits(61, 74, 103, 107, 111).says("the same options")
-		server.exits(61, 74, 103, 107).says(sameOptions)
+		if difference == "-e msg" { // to the server it is a stray, which never sent a name
+			server.Await(&server.Stderr, "ignoring .*"+sameOptions)
+			ours(t, line+" localhost").start().exits(0)
+			server.exits(0)
+		} else {
+			server.exits(61, 74, 103, 107).says(sameOptions)
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"regexp"
 	"strconv"
 
 	"github.com/go-ofi/gofabric/fabric"
@@ -44,9 +45,11 @@ func encodeName(info fabric.Info, name string) ([]byte, error) {
 	return append([]byte(name), 0), nil
 }
 
+var textName = regexp.MustCompile(`^[a-z][!-~]*://`)
+
 // decodeName reads either form, and ignores what follows it. No socket address starts with a letter.
 func decodeName(info fabric.Info, b []byte) (string, error) {
-	if len(b) > 0 && b[0] >= 'a' && b[0] <= 'z' {
+	if textName.Match(b) {
 		return string(untilNUL(b)), nil
 	}
 	name, err := info.ParseName(b)

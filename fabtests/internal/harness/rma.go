@@ -25,10 +25,8 @@ func (s *session) swapKeys() error {
 	if record, err = s.receiveControl(); err != nil {
 		return err
 	}
-	if s.remote, err = decodeRemote(s.info, record); err != nil {
-		return err
-	}
-	return s.sync()
+	s.remote, err = decodeRemote(s.info, record)
+	return err
 }
 
 // access returns the operation for the rounds of one size, at the start of both halves.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/fabtests/internal/cli"
+	"github.com/go-ofi/gofabric/fabtests/internal/oob"
 	"github.com/go-ofi/gofabric/fabtests/internal/report"
 )
 
@@ -36,13 +37,19 @@ type run struct {
 	giveUp         context.CancelCauseFunc
 	watch          watch
 
-	info     fabric.Info
-	fabric   *fabric.Fabric
-	side     *side
-	sessions []*session
+	resources
+	side   *side
+	filter *oob.Filter // on a server with a side socket
 
 	printer  report.Printer
 	progress *report.Progress
+}
+
+// resources is what an end has opened on the fabric.
+type resources struct {
+	info     fabric.Info
+	fabric   *fabric.Fabric
+	sessions []*session
 }
 
 // Main runs the program with the process's arguments, and exits.
@@ -134,6 +141,7 @@ func (r *run) measure() error {
 	stopWatching()
 	watcher.Wait()
 	r.progress.Clear()
+	defer r.closeSide()
 	if err != nil {
 		err = r.explain(err)
 		_ = r.close(true) // it would only repeat the failure
@@ -148,7 +156,10 @@ func (r *run) converse() error {
 	}
 	r.printer.Run.Provider, r.printer.Run.Endpoint = r.info.Provider, strings.ToLower(r.endpoint.String())
 	s := r.sessions[0]
-	var step func(size int) (report.Row, error)
+	if !r.localServer {
+		r.say("provider %s, %s endpoint, %s, from %s to %v", r.info.Provider, r.printer.Run.Endpoint, r.memory(r.info), s.ep.Name(), s.peerName())
+	}
+	var step stepFunc
 	finish := s.finish
 	switch r.pattern {
 	case utility:
@@ -163,6 +174,9 @@ func (r *run) converse() error {
 		step, finish = s.rmaBandwidthStep, s.rmaBandwidthFinish
 	case threaded:
 		step, finish = r.threadedStep, func() error { return nil }
+	}
+	if r.calibrates {
+		step = s.calibrated(step)
 	}
 	for _, size := range r.sizes.list {
 		row, err := step(size)
@@ -205,7 +219,7 @@ func (r *run) explain(err error) error {
 }
 
 // close releases the endpoints before their memory. A hasty one does not wait for a peer that may be stuck.
-func (r *run) close(hasty bool) error {
+func (r resources) close(hasty bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), hastyClose)
 	defer cancel()
 	var errs []error
@@ -221,9 +235,6 @@ func (r *run) close(hasty bool) error {
 		if s.region != nil {
 			errs = append(errs, s.region.Close())
 		}
-	}
-	if r.side != nil {
-		_ = r.side.conn.Close()
 	}
 	return errors.Join(errs...)
 }

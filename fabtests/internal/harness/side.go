@@ -5,8 +5,11 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync"
+	"time"
 
 	"github.com/go-ofi/gofabric/fabtests/internal/cli"
+	"github.com/go-ofi/gofabric/fabtests/internal/oob"
 )
 
 // The words that the ends swap on the side socket to keep in step.
@@ -37,20 +40,50 @@ func (r *run) listenSide() (net.Listener, error) {
 	if host == "" && r.pattern != utility { // fi_pingpong's -s is for the fabric alone
 		host = hostOf(r.source)
 	}
-	l, err := new(net.ListenConfig).Listen(r.ctx, r.sideNetwork(), withPort(host, r.sidePort))
-	if err == nil {
-		context.AfterFunc(r.ctx, func() { _ = l.Close() })
-	}
-	return l, err
+	return oob.Listen(r.ctx, r.sideNetwork(), withPort(host, r.sidePort))
 }
 
-func (r *run) acceptSide(l net.Listener) error {
-	conn, err := l.Accept()
-	_ = l.Close()
+// filterSide starts to accept connections. It tells of the first that is no client, in case it was meant to be.
+func (r *run) filterSide(l net.Listener, p oob.Protocol) {
+	var told sync.Once
+	isClient := p.IsClient
+	p.IsClient = func(conn net.Conn, opening io.Reader) bool {
+		ok := isClient(conn, opening)
+		if closedHere := conn.SetDeadline(time.Time{}) != nil; !ok && !closedHere {
+			told.Do(func() {
+				r.say("ignoring %v and any other connection that is not a client; both ends need the same program and the same options", conn.RemoteAddr())
+			})
+		}
+		return ok
+	}
+	r.filter = oob.NewFilter(l, p)
+}
+
+// opensWith knows a client by its first word, after which it waits for an answer.
+func opensWith(word string) func(net.Conn, io.Reader) bool {
+	return func(_ net.Conn, opening io.Reader) bool {
+		got := make([]byte, len(word)+1)
+		n, _ := io.ReadAtLeast(opening, got, len(word))
+		return string(got[:n]) == word
+	}
+}
+
+func (r *run) acceptSide() error {
+	conn, err := r.filter.Next(r.ctx)
 	if err == nil {
+		r.filter.Close()
 		r.adoptSide(conn)
 	}
 	return err
+}
+
+func (r *run) closeSide() {
+	if r.filter != nil {
+		r.filter.Close()
+	}
+	if r.side != nil {
+		_ = r.side.conn.Close()
+	}
 }
 
 func (r *run) dialSide() error {

@@ -13,32 +13,6 @@ const (
 	utilityLast     = "fin\x00"
 )
 
-// greetUtilityClient sends the server's name, and then takes the client's connection or name.
-func (r *run) greetUtilityClient() error {
-	if err := r.openBeside(); err != nil {
-		return err
-	}
-	s := r.sessions[0]
-	if r.endpoint == fabric.MSG {
-		listener, err := r.fabric.Listen(fabric.ListenAttr{})
-		if err != nil {
-			return err
-		}
-		if err := r.sendNameRecord(listener.Name()); err != nil {
-			return err
-		}
-		return s.accept(listener)
-	}
-	if err := r.sendNameRecord(s.ep.Name()); err != nil {
-		return err
-	}
-	client, err := readNameRecord(r.info, r.side)
-	if err != nil {
-		return err
-	}
-	return s.insert(client)
-}
-
 func (r *run) greetUtilityServer() error {
 	server, err := readNameRecord(r.info, r.side)
 	if err != nil {
