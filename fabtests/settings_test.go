@@ -52,7 +52,10 @@ func TestProviderOrder(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		testenv.Missing(t, "shm needs Linux")
 	}
-	for list, want := range map[string]string{"": "tcp", "SHM, tcp": "shm", "tcp,shm": "tcp", "^tcp,verbs,ofi": "shm"} {
+	for list, want := range map[string]string{
+		"": "tcp", "SHM, tcp": "shm", "tcp,shm": "tcp", "^tcp,verbs,ofi": "shm",
+		`["shm", "tcp"]`: "shm", "“shm”": "shm", "shm,tcp,": "shm", "shm;": "shm", "shm\r": "shm",
+	} {
 		t.Setenv("FI_PROVIDER", list)
 		if found, err := fabric.GetInfo(t.Context(), fabric.Hints{}); err != nil || found[0].Provider != want {
 			t.Errorf("FI_PROVIDER=%s gave %v, %v; want %s first", list, found, err, want)
@@ -62,7 +65,7 @@ func TestProviderOrder(t *testing.T) {
 
 func TestLogLevel(t *testing.T) {
 	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
-	for level, logs := range map[string]bool{"": false, "warn": false, "trace": false, "Info": true, "debug": true} {
+	for level, logs := range map[string]bool{"": false, "warn": false, "trace": false, "Info": true, "debug": true, "FI_LOG_INFO": true, "0": false} {
 		log, err := os.Create(t.TempDir() + "/log")
 		if err != nil {
 			t.Fatal(err)
@@ -97,6 +100,15 @@ func TestInterfaceSetting(t *testing.T) {
 	t.Setenv("FI_TCP_IFACE", "nonesuch0")
 	_, err = fabric.GetInfo(t.Context(), fabric.Hints{Provider: "tcp"})
 	namesSetting(t, err, "FI_TCP_IFACE")
+}
+
+func TestSharedMemoryUsersWithThousands(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testenv.Missing(t, "shm needs Linux")
+	}
+	t.Setenv("FI_SHM_ALLOW_UIDS", "1,000")
+	_, err := fabric.Open(t.Context(), fabric.Hints{Provider: "shm"})
+	namesSetting(t, err, "FI_SHM_ALLOW_UIDS")
 }
 
 func TestPortRange(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -65,17 +66,29 @@ var launchers = []launcher{
 // environment looks up variables.
 type environment func(name string) string
 
-func (e environment) text(name string) string { return strings.TrimSpace(e(name)) }
+// text drops the quotes that a file of variables keeps, where a shell would not.
+func (e environment) text(name string) string {
+	return strings.Trim(strings.TrimSpace(e(name)), `"'“”‘’ `)
+}
 
 func (e environment) number(name, because string) (int, error) {
 	if e.text(name) == "" {
 		return 0, errorf(fabric.ErrInvalid, "%s is set, but %s is not", because, name)
 	}
-	n, err := strconv.ParseUint(e.text(name), 10, 31)
+	n, err := strconv.ParseUint(withoutThousands(e.text(name)), 10, 31)
 	if err != nil {
 		return 0, errorf(fabric.ErrInvalid, "%s=%q is not a number from 0 up", name, e(name))
 	}
 	return int(n), nil
+}
+
+var thousands = regexp.MustCompile(`^[1-9]\d{0,2}([,_ ]\d{3})+$`)
+
+func withoutThousands(number string) string {
+	if thousands.MatchString(number) {
+		return strings.NewReplacer(",", "", "_", "", " ", "").Replace(number)
+	}
+	return number
 }
 
 // placement is a Config with nothing left to the environment.

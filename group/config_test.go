@@ -26,6 +26,7 @@ func TestLaunchers(t *testing.T) {
 	}{
 		{env: "GOFABRIC_RANK=~1~ GOFABRIC_SIZE=2 GOFABRIC_ROOT=TCP://A:1 GOFABRIC_JOB=j" + srun, want: placement{Config: Config{"a:1", "j", 1, 2, 0}}},
 		{env: "PMI_RANK=5 PMI_SIZE=6 PMI_FD=9" + srun, want: placement{Config{"", "", 5, 6, 0}, true, 9}},
+		{env: `GOFABRIC_RANK="1" GOFABRIC_SIZE=1,024 GOFABRIC_ROOT='a:1' GOFABRIC_JOB="j"`, want: placement{Config: Config{"a:1", "j", 1, 1024, 0}}},
 		{env: "GOFABRIC_ROOT=a:1" + srun, want: placement{Config: Config{"a:1", "77.1", 5, 6, 0}}},
 		{env: "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3 PMIX_NAMESPACE=n GOFABRIC_ROOT=a:1" + srun, want: placement{Config: Config{"a:1", "n", 1, 3, 0}}},
 		{env: "RANK=2 WORLD_SIZE=4 MASTER_ADDR=::1 MASTER_PORT=29500 TORCHELASTIC_RUN_ID=r" + srun, want: placement{Config: Config{"[::1]:29501", "r", 2, 4, 0}}},

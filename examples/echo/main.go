@@ -34,7 +34,7 @@ const (
 func main() {
 	log.SetFlags(0)
 	listen := flag.String("listen", "", "serve at this `address`")
-	timeout := flag.Duration("timeout", 10*time.Second, "the client's deadline")
+	timeout := flag.Duration("timeout", 10*time.Second, "the client's deadline, such as 30s")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -42,7 +42,7 @@ func main() {
 	switch {
 	case *listen != "" && flag.NArg() == 0:
 		err = serve(ctx, *listen)
-	case *listen == "" && flag.NArg() == 1:
+	case *listen == "" && flag.NArg() == 1 && flag.Arg(0) != "help":
 		err = ask(ctx, flag.Arg(0), *timeout)
 	default:
 		err = errors.New("usage: echo -listen ADDRESS, or echo [-timeout DURATION] ADDRESS")

@@ -45,8 +45,8 @@ func TestAcrossArchitectures(t *testing.T) {
 	if runtime.GOARCH == arch {
 		arch, emulator = "amd64", "qemu-x86_64"
 	}
-	foreign := []string{jobs.Need(t, emulator, "qemu-user"), filepath.Join(t.TempDir(), "echo")}
-	build := exec.Command(jobs.Need(t, "go", "golang"), "build", "-o", foreign[1], ".")
+	emulated := []string{jobs.Need(t, emulator, "qemu-user"), filepath.Join(t.TempDir(), "echo")}
+	build := exec.Command(jobs.Need(t, "go", "golang"), "build", "-o", emulated[1], ".")
 	build.Env = append(os.Environ(), "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -54,8 +54,8 @@ func TestAcrossArchitectures(t *testing.T) {
 	native := []string{jobs.Self(t)}
 	for _, provider := range []string{"tcp", "shm"} {
 		t.Setenv("FI_PROVIDER", provider)
-		t.Run(provider+"/"+arch+" server", func(t *testing.T) { echoBetween(t, foreign, native) })
-		t.Run(provider+"/"+arch+" client", func(t *testing.T) { echoBetween(t, native, foreign) })
+		t.Run(provider+"/"+arch+" server", func(t *testing.T) { echoBetween(t, emulated, native) })
+		t.Run(provider+"/"+arch+" client", func(t *testing.T) { echoBetween(t, native, emulated) })
 	}
 }
 

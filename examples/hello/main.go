@@ -24,12 +24,14 @@ var (
 	sender   = flag.String("sender", "localhost:4321", "the sender's `address`")
 	receiver = flag.String("receiver", "localhost:1234", "the receiver's `address`")
 	room     = flag.Uint("room", 64, "the `size` of the receiver's buffer")
-	timeout  = flag.Duration("timeout", time.Minute, "how long the receiver waits")
+	timeout  = flag.Duration("timeout", time.Minute, "how long the receiver waits, such as 30s")
 )
 
 func main() {
 	log.SetFlags(0)
-	flag.Parse()
+	if flag.Parse(); flag.NArg() > 0 {
+		log.Fatal("usage: hello [-send] [FLAGS]; -h lists them")
+	}
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}

@@ -52,3 +52,12 @@ func TestNoSender(t *testing.T) {
 		}
 	})
 }
+
+// Package flag stops at such a word, and the process would take the wrong part.
+func TestWordsThatAreNoFlags(t *testing.T) {
+	for _, args := range []string{"send", "-send false", "help"} {
+		if _, stderr, err := starter(t)(strings.Fields(args)...).Wait(); err == nil || !strings.Contains(stderr, "usage") {
+			t.Errorf("%s: it printed %q, and ended with %v", args, stderr, err)
+		}
+	}
+}

@@ -28,9 +28,11 @@ func main() {
 	log.SetFlags(0)
 	listen := flag.String("listen", ":0", "the `address` to reserve")
 	messages := flag.Int("messages", 16, "how many to send to each other worker")
-	timeout := flag.Duration("timeout", 2*time.Minute, "the limit for all of it")
-	patience := flag.Duration("peer-timeout", 0, "how long a worker may be silent (0 is the library's default)")
-	flag.Parse()
+	timeout := flag.Duration("timeout", 2*time.Minute, "the limit for all of it, such as 30s")
+	patience := flag.Duration("peer-timeout", 0, "how long a worker may be silent, such as 5s (0 is the library's default)")
+	if flag.Parse(); flag.NArg() > 0 {
+		log.Fatal("usage: mesh [FLAGS]; -h lists them")
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
 	err := work(ctx, *listen, *messages, *patience)

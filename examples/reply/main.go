@@ -26,7 +26,7 @@ const size = 4096
 
 var (
 	listen = flag.String("listen", "", "serve one client at this `address`")
-	delay  = flag.Duration("delay", 0, "how long to wait before receiving")
+	delay  = flag.Duration("delay", 0, "how long to wait before receiving, such as 2s")
 )
 
 func main() {
@@ -36,7 +36,7 @@ func main() {
 	switch {
 	case *listen != "" && flag.NArg() == 0:
 		err = serve(context.Background(), *listen)
-	case *listen == "" && flag.NArg() == 1:
+	case *listen == "" && flag.NArg() == 1 && flag.Arg(0) != "help":
 		err = answer(context.Background(), flag.Arg(0))
 	default:
 		err = errors.New("usage: reply -listen ADDRESS, or reply ADDRESS")

@@ -39,7 +39,7 @@ func main() {
 	switch {
 	case *listen != "" && flag.NArg() == 0 && *count > 0:
 		err = serve(context.Background(), *listen)
-	case *listen == "" && flag.NArg() == 1:
+	case *listen == "" && flag.NArg() == 1 && flag.Arg(0) != "help":
 		err = hire(context.Background(), flag.Arg(0))
 	default:
 		err = errors.New("usage: workers -listen ADDRESS [-n COUNT] [-domain INTERFACE] [-near HOST], or workers ADDRESS")

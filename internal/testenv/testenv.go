@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -35,14 +36,19 @@ func Main(m *testing.M, options ...goleak.Option) {
 // GOFABRIC_CI, so there it fails.
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
-	if os.Getenv("GOFABRIC_CI") != "" {
+	if switchedOn("GOFABRIC_CI") {
 		t.Fatalf("CI must provide this: "+format, args...)
 	}
 	t.Skipf(format, args...)
 }
 
 // Long reports whether GOFABRIC_LONG asks for sweeps and soaks at their full size.
-func Long() bool { return os.Getenv("GOFABRIC_LONG") != "" }
+func Long() bool { return switchedOn("GOFABRIC_LONG") }
+
+// switchedOn does without package settings, whose own dependencies are tested with this package.
+func switchedOn(variable string) bool {
+	return !slices.Contains([]string{"", "0", "off", "false", "no"}, strings.ToLower(strings.Trim(os.Getenv(variable), `"' `)))
+}
 
 // Racing reports whether the race detector is on. A sync.Pool then drops a quarter of what it is given, so
 // allocations cannot be counted.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
+	"github.com/go-ofi/gofabric/internal/testenv/stray"
 )
 
 func TestMain(m *testing.M) { jobs.Main(m, main) }
@@ -45,19 +46,25 @@ func TestOneHost(t *testing.T) {
 	hasRows(t, stdout, "test tcp udp\n", "message ok (3) ok (2)\n", "failure ok n/a\n", "fi_dgram_pingpong n/a ok\n", "fi_msg_bw ok n/a\n", "11 passed, 0 failed")
 }
 
-func startServer(t *testing.T, env ...string) (server *jobs.Process, address string) {
+// startServer returns the server, with the address and the token that it prints.
+func startServer(t *testing.T, env []string, args ...string) (server *jobs.Process, address, token string) {
 	t.Helper()
-	server = jobs.Start(t, env, jobs.Self(t), "--server", "-s", "127.0.0.1", "-P", "0")
-	return server, server.Await(&server.Stderr, `listening on (\S+)\n`)
+	server = jobs.Start(t, env, append([]string{jobs.Self(t), "--server", "-s", "127.0.0.1"}, args...)...)
+	return server, server.Await(&server.Stderr, `listening on (\S+)\n`), server.Await(&server.Stderr, `--token (\S+) HOST`)
 }
 
 func TestServerAndClient(t *testing.T) {
-	server, address := startServer(t)
+	server, address, token := startServer(t, nil, "-P", "0")
+	stray.Connect(t, address)
+	if _, stderr, err := run(t, "--token", token+"x", address); err == nil || !strings.Contains(stderr, "the token is wrong") {
+		t.Errorf("a client with another token said %q, and ended with %v", stderr, err)
+	}
 	// Connections that are not the client's get nothing started, and do not take its place.
 	for request, want := range map[string]string{
-		"GET / HTTP/1.0\r\n\r\n":                 "",
-		`{"Version":99,"Kind":"session"}` + "\n": "version 99",
-		`{"Version":1,"Kind":"case"}` + "\n":     "another client",
+		"GET / HTTP/1.0\r\n\r\n":                                     "",
+		`{"Version":99,"Kind":"session"}` + "\n":                     "version 99",
+		`{"Version":2,"Kind":"session"}` + "\n":                      "the token is wrong",
+		`{"Version":2,"Kind":"case","Token":"` + token + `"}` + "\n": "another client",
 	} {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {
@@ -70,7 +77,7 @@ func TestServerAndClient(t *testing.T) {
 			t.Errorf("%q was answered with %q, want %q", request, answer, want)
 		}
 	}
-	stdout, stderr, err := run(t, address, "-v", "-p", "tcp,udp", some)
+	stdout, stderr, err := run(t, address, "--token", strings.ToUpper(token), "-v", "-p", "tcp,udp", some)
 	if err != nil {
 		t.Fatalf("%v\n%s%s", err, stdout, stderr)
 	}
@@ -88,9 +95,10 @@ func TestFailuresFailBothEnds(t *testing.T) {
 	}
 	defer taken.Close() //nolint:errcheck // nothing was written
 	_, port, _ := net.SplitHostPort(taken.Addr().String())
-	server, address := startServer(t, "FI_PROVIDER=tcp", "FI_TCP_PORT_LOW_RANGE="+port, "FI_TCP_PORT_HIGH_RANGE="+port)
+	_, control, _ := net.SplitHostPort(jobs.FreeAddress(t))
+	server, address, _ := startServer(t, []string{"FI_PROVIDER=tcp", "FI_TCP_PORT_LOW_RANGE=" + port, "FI_TCP_PORT_HIGH_RANGE=" + port}, "-P", control, "--token", "chosen")
 
-	stdout, _, err := run(t, address, "-p", "tcp,udp", "--run=message/vectors|fi_rdm_bw$")
+	stdout, _, err := run(t, address, "--token=chosen", "-p", "tcp,udp", "--run=message/vectors|fi_rdm_bw$")
 	if err == nil {
 		t.Error("the client exited with 0")
 	}
@@ -106,6 +114,8 @@ func TestBadCommandLines(t *testing.T) {
 		"-p tcp,nonesuch":      "no such provider",
 		"--run nonesuch":       "matches no test",
 		"--run (":              "missing closing )",
+		"localhost":            "demands a token",
+		"--token x":            "needs the server's host",
 		"--server -p tcp":      "the client chooses",
 		"localhost localhost":  "one host",
 		"-p udp --run atomic/": "no test applies",

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/go-ofi/gofabric/fabric"
 )
 
 // ErrHelp says that Parse printed the usage, as it was asked to.
@@ -33,7 +36,7 @@ func NewFlags(program, synopsis string) Flags {
 
 // Parse reads args, and writes the usage to out if they ask for it.
 func (f Flags) Parse(args []string, out io.Writer) error {
-	err := f.checkDashes(args)
+	args, err := f.normalise(args)
 	if err == nil {
 		err = f.FlagSet.Parse(args)
 	}
@@ -46,47 +49,61 @@ func (f Flags) Parse(args []string, out io.Writer) error {
 	return err
 }
 
-// checkDashes refuses a long flag with one dash, as Go's programs take it. Here -plot would mean -p lot.
-func (f Flags) checkDashes(args []string) error {
-	for _, arg := range args {
-		word, _, _ := strings.Cut(arg, "=")
-		if name, dashed := strings.CutPrefix(word, "-"); dashed && f.Lookup(name) != nil {
-			return fmt.Errorf("%s needs two dashes; write --%s", word, name)
-		}
-	}
-	return nil
-}
-
 // value is a flag that a function reads.
 type value struct {
-	placeholder, initial string
-	set                  func(string) error
+	placeholder string
+	set         func(string) error
+	// goesOn, if not nil, reports whether the next argument is more of the text.
+	goesOn func(text, next string) bool
 }
 
-func (v value) String() string        { return v.initial }
+func (v value) String() string        { return "" }
 func (v value) Type() string          { return v.placeholder }
-func (v value) Set(text string) error { return v.set(strings.TrimSpace(text)) }
+func (v value) Set(text string) error { return v.set(unquote(text)) }
 
 // Parsed defines a flag whose text parse turns into *p. The usage shows the placeholder.
 func Parsed[T any](f Flags, p *T, name, short, placeholder, usage string, parse func(string) (T, error)) *pflag.Flag {
-	return f.VarPF(value{placeholder: placeholder, set: func(text string) (err error) {
+	set := func(text string) (err error) {
 		*p, err = parse(text)
 		return err
+	}
+	return f.VarPF(value{placeholder, set, func(text, next string) bool {
+		_, err := parse(unquote(text + " " + next))
+		return err == nil && (openList(text, next) || unitWord.MatchString(next))
 	}}, name, short, usage)
+}
+
+func (f Flags) text(p *string, name, short, placeholder, usage string, goesOn func(text, next string) bool) {
+	f.VarP(value{placeholder, func(text string) error {
+		*p = text
+		return nil
+	}, goesOn}, name, short, usage)
 }
 
 // Text defines a flag that takes any text.
 func (f Flags) Text(p *string, name, short, placeholder, usage string) {
-	Parsed(f, p, name, short, placeholder, usage, func(text string) (string, error) { return text, nil })
+	f.text(p, name, short, placeholder, usage, nil)
 }
 
-// Choice defines a flag that takes one of words, in any letter case.
+// List defines a flag whose text is for [Items], in a program that takes no host.
+func (f Flags) List(p *string, name, short, usage string) {
+	f.text(p, name, short, "list", usage, func(text, next string) bool { return openList(text, next) && !strings.HasPrefix(next, "-") })
+}
+
+// Providers defines -p, whose text is for fabric.Hints.
+func (f Flags) Providers(p *string, usage string) {
+	f.text(p, "provider", "p", "list", usage, func(text, next string) bool {
+		names := Items(strings.NewReplacer("^", " ", ":", " ").Replace(tidy(next)))
+		return openList(text, next) && (len(names) == 0 ||
+			slices.ContainsFunc(fabric.Providers(), func(p fabric.Provider) bool { return p.Name == names[0] }))
+	})
+}
+
+// Choice defines a flag that takes one of words, as [SameWord] sees it.
 func (f Flags) Choice(p *string, name, short, usage string, words ...string) {
 	Parsed(f, p, name, short, "word", usage, func(text string) (string, error) {
-		for _, word := range words {
-			if strings.EqualFold(word, text) {
-				return word, nil
-			}
+		if i := slices.IndexFunc(words, func(word string) bool { return SameWord(word, text) }); i >= 0 {
+			return words[i], nil
 		}
 		return "", fmt.Errorf("it takes %s", strings.Join(words, ", "))
 	}).DefValue = *p

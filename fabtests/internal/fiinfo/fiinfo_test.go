@@ -23,11 +23,14 @@ func TestForms(t *testing.T) {
 	t.Setenv("FI_LOG_LEVEL", " warn")
 	const entry = `provider: tcp\n    fabric: 127\.\S+\n    domain: .+\n    version: \S+\n`
 	for args, want := range map[string]string{
-		"-p TCP -s 127.0.0.1":                     `^` + entry + `    type: FI_EP_RDM\n    protocol: FI_PROTO_XNET\n` + entry + `    type: FI_EP_MSG\n    protocol: FI_PROTO_SOCK_TCP\n$`,
-		"-p tcp -n localhost -t msg -m context":   `^` + entry + `    type: FI_EP_MSG\n.*\n$`,
-		"-t FI_EP_DGRAM -s 127.0.0.1":             `^provider: udp\n(.*\n){4}    protocol: FI_PROTO_UDP\n`,
-		"-l -p tcp,udp -c FI_TAGGED|rma,TLS":      `^tcp:\n    version: \S+\n$`,
-		"-l -p tcp -a fi_sockaddr":                `^tcp:\n`,
+		"-p TCP -s 127.0.0.1":                       `^` + entry + `    type: FI_EP_RDM\n    protocol: FI_PROTO_XNET\n` + entry + `    type: FI_EP_MSG\n    protocol: FI_PROTO_SOCK_TCP\n$`,
+		"-p tcp -n localhost -t msg -m context":     `^` + entry + `    type: FI_EP_MSG\n.*\n$`,
+		"-t FI_EP_DGRAM -s 127.0.0.1":               `^provider: udp\n(.*\n){4}    protocol: FI_PROTO_UDP\n`,
+		"-l -p tcp,udp -c FI_TAGGED|rma,TLS":        `^tcp:\n    version: \S+\n$`,
+		"-l -p 'udp', tcp -c [FI_MSG, multi-recv,]": `^tcp:\n    version: \S+\n$`,
+		"-list --ep-type=Datagram -a IPv4 -P 4,000": `^udp:\n`,
+		"help":                     `--ep_type`,
+		"-l -p tcp -a fi_sockaddr": `^tcp:\n`,
 		"-v -l -p tcp -t rdm -s 127.0.0.1 -P 400": `(?s)^---\nfi_info:\n    caps: \[ FI_MSG, FI_RMA, .*src_addr: fi_sockaddr_in://127.0.0.1:400\n.*\n        inject_size: [1-9]`,
 		"-i fi_ep_msg -p tcp -s 127.0.0.1":        `^---\nfi_info:\n(    .*\n)+$`,
 		"-g log_lev -v":                           `^# FI_LOG_LEVEL: String\n# core: .+\nFI_LOG_LEVEL=" warn"\n\n$`,

@@ -38,11 +38,12 @@ var (
 	}
 )
 
-// canonical returns a name in capitals, without FI_.
-func canonical(name string) string { return strings.TrimPrefix(strings.ToUpper(name), "FI_") }
-
-func split(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune("|, ", r) })
+// find returns the known name that a user means, or "".
+func find(name string, known []string) string {
+	if i := slices.IndexFunc(known, func(k string) bool { return cli.SameWord(k, name) }); i >= 0 {
+		return known[i]
+	}
+	return ""
 }
 
 func unknown(flag, name string, known []string) error {
@@ -50,27 +51,27 @@ func unknown(flag, name string, known []string) error {
 }
 
 func (q *query) readNames(caps, modes, endpoint string) (err error) {
-	for _, name := range split(modes) {
-		if !slices.Contains(modeNames, canonical(name)) {
+	for _, name := range cli.Items(modes) {
+		if find(name, modeNames) == "" {
 			return unknown("-m", name, modeNames)
 		}
 	}
-	switch format := canonical(q.addressFormat); {
-	case format == "" || format == "FORMAT_UNSPEC":
+	switch format := find(q.addressFormat, formatNames); {
+	case q.addressFormat == "" || format == "FORMAT_UNSPEC":
 		q.addressFormat = ""
-	case slices.Contains(formatNames, format):
+	case format != "":
 		q.addressFormat = format
 	default:
 		return unknown("-a", q.addressFormat, formatNames)
 	}
-	if name := strings.TrimPrefix(canonical(endpoint), "EP_"); name != "" && name != "UNSPEC" {
-		i := slices.IndexFunc(allTypes, func(t fabric.EndpointType) bool { return t.String() == name })
+	if endpoint != "" && !cli.SameWord(endpoint, "unspec") {
+		i := slices.IndexFunc(allTypes, func(t fabric.EndpointType) bool { return cli.SameWord(t.String(), endpoint) })
 		if i < 0 {
 			return unknown("-t", endpoint, []string{"EP_RDM", "EP_MSG", "EP_DGRAM", "EP_UNSPEC"})
 		}
 		q.types = allTypes[i : i+1]
 	}
-	for _, name := range split(caps) {
+	for _, name := range cli.Items(caps) {
 		needs, err := readCapability(name)
 		if err != nil {
 			return err
@@ -84,18 +85,18 @@ func (q *query) readNames(caps, modes, endpoint string) (err error) {
 func readCapability(name string) (fabric.Caps, error) {
 	var known []string
 	for _, c := range capabilities {
-		if c.name == canonical(name) {
+		if cli.SameWord(c.name, name) {
 			return c.needs, nil
 		}
 		known = append(known, c.name)
 	}
 	for own := fabric.Caps(1); own != 0; own <<= 1 {
-		if strings.EqualFold(own.String(), name) {
+		if cli.SameWord(own.String(), name) {
 			return own, nil
 		}
 	}
-	if slices.Contains(absentCapabilities, canonical(name)) {
-		return 0, cli.Fail(cli.StatusNoData, "%s: gofabric has no FI_%s", noData, canonical(name))
+	if absent := find(name, absentCapabilities); absent != "" {
+		return 0, cli.Fail(cli.StatusNoData, "%s: gofabric has no FI_%s", noData, absent)
 	}
 	return 0, unknown("-c", name, known)
 }

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -42,12 +40,12 @@ func parse(args []string, out io.Writer) (*query, error) {
 	var caps, modes, endpoint string
 	var port int
 	f := cli.NewFlags(program, synopsis)
-	f.Text(&q.hints.Provider, "provider", "p", "name", "only this provider, or these")
+	f.Providers(&q.hints.Provider, "only this provider, or these")
 	f.Text(&q.fabricName, "fabric", "f", "name", "only this fabric")
 	f.Text(&q.hints.Domain, "domain", "d", "name", "only this interface, device or subnet")
 	f.Text(&endpoint, "ep_type", "t", "type", "FI_EP_RDM, FI_EP_MSG or FI_EP_DGRAM")
-	f.Text(&caps, "caps", "c", "list", "capabilities, such as 'FI_MSG|FI_RMA'")
-	f.Text(&modes, "mode", "m", "list", "modes that the program allows; no provider here needs any")
+	f.List(&caps, "caps", "c", "capabilities, such as 'FI_MSG|FI_RMA'")
+	f.List(&modes, "mode", "m", "modes that the program allows; no provider here needs any")
 	f.Text(&q.addressFormat, "addr_format", "a", "format", "FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6 or FI_ADDR_STR")
 	f.Text(&q.hints.Dest, "node", "n", "host", "only the ways to reach this peer")
 	f.Text(&q.hints.Source, "src_addr", "s", "address", "only the ways to use this local address")
@@ -72,18 +70,12 @@ func parse(args []string, out io.Writer) (*query, error) {
 
 // addPort completes the addresses. A peer needs a port to be a name, though none is dialled.
 func (q *query) addPort(port int) {
-	join := func(host string, port int) string {
-		if _, _, err := net.SplitHostPort(host); err == nil || strings.Contains(host, "://") {
-			return host
-		}
-		return net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
-	}
 	if q.hints.Source != "" || q.hints.Dest == "" && port != 0 {
-		q.hints.Source, port = join(q.hints.Source, port), 0
+		q.hints.Source, port = cli.WithPort(q.hints.Source, port), 0
 	}
 	if q.hints.Dest != "" {
 		const anyPort = 1
-		q.hints.Dest = join(q.hints.Dest, cmp.Or(port, anyPort))
+		q.hints.Dest = cli.WithPort(q.hints.Dest, cmp.Or(port, anyPort))
 	}
 }
 

@@ -12,7 +12,7 @@ func (s *session) bandwidthStep(size int) (report.Row, error) {
 	if err := s.sync(); err != nil {
 		return m.row, err
 	}
-	s.aim(size)
+	s.prepareSend(size)
 	stream := s.receiveStream
 	if s.client() {
 		stream = s.sendStream

@@ -40,16 +40,23 @@ func (s *session) calibrated(step stepFunc) stepFunc {
 	}
 }
 
-// agreeOn returns the client's count at both ends.
+// agreeOn returns the client's count at both ends. The server answers, so that two counts are never under way
+// to the one buffer.
 func (s *session) agreeOn(count int) (int, error) {
 	if s.client() {
-		return count, s.sendControl(encodeCount(count), 0)
+		if err := s.sendControl(encodeCount(count), 0); err != nil {
+			return 0, err
+		}
+		return count, s.receive(0)
 	}
 	record, err := s.receiveControl()
+	if err == nil {
+		count, err = decodeCount(record)
+	}
 	if err != nil {
 		return 0, err
 	}
-	return decodeCount(record)
+	return count, s.sendControl(nil, 0)
 }
 
 // trialPlan chooses the iterations of each trial from the time that the last one took.

@@ -9,7 +9,10 @@ import (
 
 // Many sizes make each one's time short, and the first two rows show that the ends stay in step.
 func TestLocalChoosesIterationsByTime(t *testing.T) {
-	lines := []string{"fi_pingpong -e dgram", "fi_dgram_pingpong -v", "fi_rdm_pingpong -r", "fi_rdm_bw -b -t counter", "fi_rma_bw -b -W 300"}
+	lines := []string{
+		"fi_pingpong -e dgram", "fi_dgram_pingpong -v", "fi_dgram_pingpong -r", "fi_rdm_pingpong -r", "fi_rdm_bw -b -t counter",
+		"fi_rma_bw -b -W 300", "fi_msg_bw -b", "fi_msg_pingpong -E -r", "fi_rma_bw -e msg -b",
+	}
 	for _, line := range checkedRuns {
 		lines = append(lines, line+" -p tcp", line+" -p shm,tcp")
 	}

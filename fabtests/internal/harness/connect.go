@@ -31,6 +31,12 @@ func (r *run) connect() error {
 	}
 	s := r.sessions[0]
 	r.debugf("provider %s, domain %s, %v endpoint %s", r.info.Provider, r.info.Domain, r.endpoint, s.ep.Name())
+	// A datagram that finds no receive may be dropped. The spare shares its buffer, so it waits until names are through.
+	if r.endpoint == fabric.DGRAM {
+		if err := s.postRecv(); err != nil {
+			return err
+		}
+	}
 	if r.pattern.rma() {
 		if err := s.swapKeys(); err != nil {
 			return err
@@ -44,6 +50,8 @@ func (r *run) connect() error {
 	switch {
 	case r.pattern.rma():
 		return s.sync()
+	case r.calibrates && r.sideSync && r.endpoint == fabric.MSG: // or the server would still wait for its first word
+		return r.side.swap(r.firstConnectedWord(), r.firstConnectedWord())
 	case r.pattern == pingPong && r.lateReceives && r.endpoint != fabric.MSG:
 		return s.syncInBand() // which uses up the receive that stood posted
 	}
@@ -81,7 +89,7 @@ func (r *run) beside(conn net.Conn) fabricHints {
 }
 
 func (r *run) awaitClient() error {
-	var at rendezvous
+	var at serverAddresses
 	listener, err := r.listenFabric(&at)
 	if err != nil {
 		return err
@@ -114,7 +122,7 @@ func (r *run) awaitClient() error {
 // first sync, and with -E for ever.
 func (r *run) awaitConnectedClient(listener *fabric.Listener, sideListener net.Listener) error {
 	if r.hasSide() {
-		r.filterSide(sideListener, oob.Protocol{IsClient: opensWith(sideSync)})
+		r.filterSide(sideListener, oob.Protocol{IsClient: opensWith(r.firstConnectedWord())})
 	}
 	request, err := listener.Next(r.ctx)
 	if err != nil {
@@ -128,7 +136,7 @@ func (r *run) awaitConnectedClient(listener *fabric.Listener, sideListener net.L
 
 // listenFabric opens what the client is to dial, and notes its name. If the client is to learn that from the
 // side socket, it only makes sure that a provider will be found.
-func (r *run) listenFabric(at *rendezvous) (listener *fabric.Listener, err error) {
+func (r *run) listenFabric(at *serverAddresses) (listener *fabric.Listener, err error) {
 	if r.namesOnSide() {
 		r.info, err = r.discover(fabricHints{source: r.sourceName(0)})
 		return nil, err
@@ -152,7 +160,7 @@ func (r *run) findServer() (err error) {
 	} else if server, err = r.serverName(); err == nil {
 		err = r.open(fabricHints{source: r.sourceName(0), dest: server})
 	}
-	r.watch.expect(0)
+	r.watchdog.expect(0)
 	if err == nil && r.hasSide() {
 		err = r.dialSide()
 	}
@@ -181,9 +189,9 @@ func (r *run) swapNames(server string) error {
 	}
 	if !r.sideNames {
 		if r.client() {
-			return r.reach(server, func() (bool, error) { return false, r.sessions[0].introduce(server) })
+			return r.reach(server, func() (bool, error) { return false, r.sessions[0].sendName(server) })
 		}
-		return r.sessions[0].welcome()
+		return r.sessions[0].acceptName()
 	}
 	for _, s := range r.sessions {
 		if err := s.swapNamesOnSide(); err != nil {
@@ -207,8 +215,8 @@ func (s *session) swapNamesOnSide() error {
 	return s.insertEncoded(name)
 }
 
-// introduce sends the client's name as its first message, and waits for the server's one byte.
-func (s *session) introduce(server string) error {
+// sendName sends the client's name as its first message, and waits for the server's one byte.
+func (s *session) sendName(server string) error {
 	name, err := encodeName(s.info, s.ep.Name())
 	if err != nil {
 		return err
@@ -219,14 +227,14 @@ func (s *session) introduce(server string) error {
 	if err := s.sendControl(name, 0); err != nil {
 		return err
 	}
-	return s.patiently(func() error { return s.receive(1) })
+	return s.withBlockingWaits(func() error { return s.receive(1) })
 }
 
-// welcome waits for a client's name, for as long as that takes. Anybody can send a datagram, so one that is
+// acceptName waits for a client's name, for as long as that takes. Anybody can send a datagram, so one that is
 // no name is ignored.
-func (s *session) welcome() error {
+func (s *session) acceptName() error {
 	var name []byte
-	err := s.patiently(func() (err error) {
+	err := s.withBlockingWaits(func() (err error) {
 		for {
 			name, err = s.receiveControl()
 			if _, notName := decodeName(s.info, name); err != nil || notName == nil || s.endpoint != fabric.DGRAM {
@@ -237,7 +245,7 @@ func (s *session) welcome() error {
 	if err != nil {
 		return err
 	}
-	s.watch.expect(0)
+	s.watchdog.expect(0)
 	if err := s.insertEncoded(name); err != nil {
 		return err
 	}
@@ -278,7 +286,7 @@ func (s *session) dial(server string) error {
 }
 
 func (s *session) accept(listener *fabric.Listener, request *eq.Request) error {
-	s.watch.expect(0)
+	s.watchdog.expect(0)
 	ep, err := s.domain.Accept(request, nil, s.attr)
 	if err != nil {
 		return err
@@ -298,7 +306,7 @@ func (r *run) reach(server string, try func() (absent bool, err error)) error {
 				return err
 			}
 		case absent && (r.timeout == 0 || time.Since(start) < r.timeout) && !r.local:
-			r.watch.alive()
+			r.watchdog.alive()
 			continue
 		case !absent && !errors.Is(err, fabric.ErrUnreachable):
 			return err

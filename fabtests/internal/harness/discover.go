@@ -24,7 +24,7 @@ func (o *options) sourceName(port int) string {
 	if host == "" && port == 0 {
 		return ""
 	}
-	return withPort(host, port)
+	return cli.WithPort(host, port)
 }
 
 // chooseEndpoint falls back on datagrams for a provider that has nothing else, such as udp.
@@ -49,7 +49,7 @@ func (r *run) discover(at fabricHints) (fabric.Info, error) {
 	if r.source == "" && r.domain == "" && r.fabricName == "" && at.dest == "" {
 		preferred := h
 		if preferred.Dest = at.near; r.localServer {
-			preferred.Source, preferred.Dest = withPort(r.loopback(), 0), ""
+			preferred.Source, preferred.Dest = cli.WithPort(r.loopback(), 0), ""
 		}
 		if info, err := r.firstMatch(preferred); err == nil || preferred == h {
 			return info, err
@@ -92,11 +92,11 @@ func (o *options) fit(info fabric.Info) error {
 // serverName is what the client dials on the fabric. The library prefers IPv4, so IPv6 is looked up here.
 func (r *run) serverName() (string, error) {
 	if _, err := netip.ParseAddr(hostOf(r.host)); !r.ipv6 || err == nil || hostOf(r.host) != r.host {
-		return withPort(r.host, r.peerPort), nil
+		return cli.WithPort(r.host, r.peerPort), nil
 	}
 	found, err := net.DefaultResolver.LookupNetIP(r.ctx, "ip6", r.host)
 	if err != nil {
 		return "", err
 	}
-	return withPort(found[0].String(), r.peerPort), nil
+	return cli.WithPort(found[0].String(), r.peerPort), nil
 }

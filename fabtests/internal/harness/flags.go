@@ -56,11 +56,11 @@ func (p Program) parse(args []string, out io.Writer) (*options, error) {
 	if err := c.apply(); err != nil {
 		return c.options, err
 	}
-	return c.options, c.settle()
+	return c.options, c.resolve()
 }
 
 func (c *commandLine) defineCommon() {
-	c.Text(&c.provider, "provider", "p", "name", "provider, such as tcp, shm or ofi:efa; FI_PROVIDER narrows it")
+	c.Providers(&c.provider, "provider, such as tcp, shm or ofi:efa; FI_PROVIDER narrows it")
 	c.Text(&c.fabricName, "fabric", "f", "name", "fabric, as fi_info shows it")
 	c.Text(&c.domain, "domain", "d", "name", "interface, device or subnet")
 	c.Text(&c.source, "source", "s", "address", "this end's address")
@@ -165,7 +165,7 @@ func (c *commandLine) defineForScripts() {
 	c.Refused("fork", "K", "", "forking a child")
 }
 
-func (c *commandLine) apply() error {
+func (c *commandLine) apply() (err error) {
 	if c.choosesEndpoint() {
 		c.endpoint = endpointTypes[c.endpointWord]
 	}
@@ -173,13 +173,9 @@ func (c *commandLine) apply() error {
 	c.calibrates = c.local && !c.Changed("iterations")
 	c.counters = c.counters || c.completions == "counter"
 	c.ipv6 = c.ipv6 || c.addressFormat == "fi_sockaddr_in6"
-	c.host = strings.TrimSpace(c.Arg(0))
-	_, notNumber := strconv.Atoi(c.host)
-	switch {
-	case c.NArg() > 1 || c.hasSide() && notNumber == nil:
-		return cli.Fail(cli.StatusUsage, "%q is not one host; a port goes in -P, or is attached as in -b=3001", strings.Join(c.Args(), " "))
-	case c.NArg() == 1 && c.host == "":
-		return cli.Fail(cli.StatusUsage, "the host is empty; leave it out to run the server")
+	switch c.host, err = c.Host(); {
+	case err != nil:
+		return err
 	case c.addressFormat == "fi_sockaddr_ib":
 		return cli.Fail(cli.StatusUsage, "gofabric does not support -F fi_sockaddr_ib; verbs takes IP addresses")
 	case c.json && c.machine:

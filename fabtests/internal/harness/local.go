@@ -16,10 +16,10 @@ import (
 // serverExitLimit is how long a local server gets to end once it has been told to.
 const serverExitLimit = 2 * time.Second
 
-// rendezvous is where a server listens. A local one prints it for its client, as a line of JSON.
-type rendezvous struct{ Side, Fabric string }
+// serverAddresses is where a server listens. A local one prints it for its client, as a line of JSON.
+type serverAddresses struct{ Side, Fabric string }
 
-func (r *run) announce(at rendezvous) error {
+func (r *run) announce(at serverAddresses) error {
 	switch {
 	case r.localServer:
 		return json.NewEncoder(os.Stdout).Encode(at)
@@ -65,7 +65,7 @@ func (r *run) measureLocally() error {
 	if err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
 	}
-	var at rendezvous
+	var at serverAddresses
 	if err := json.NewDecoder(server.output).Decode(&at); err != nil {
 		if r.interrupt.Err() != nil {
 			return errInterrupted
@@ -78,7 +78,7 @@ func (r *run) measureLocally() error {
 	}
 	r.source, r.cores = hostOf(r.source), r.cores[len(r.cores)/2:]
 	if err := r.measure(); err != nil {
-		_ = server.wait(hastyClose, nil)
+		_ = server.wait(abortLinger, nil)
 		return err
 	}
 	return server.wait(max(r.timeout, defaultTimeout), nil)

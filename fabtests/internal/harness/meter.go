@@ -21,7 +21,7 @@ const never = -1
 
 // meter times the rounds of one size.
 type meter struct {
-	watch *watch
+	watchdog *watchdog
 	// next is the first round at which the clock is to be read.
 	next int
 
@@ -41,7 +41,7 @@ type meter struct {
 func (r *run) newMeter(size, transfers int) *meter {
 	timed := r.timedRounds(size)
 	m := &meter{
-		watch: &r.watch, interrupt: r.interrupt, progress: r.progress,
+		watchdog: &r.watchdog, interrupt: r.interrupt, progress: r.progress,
 		row:  report.Row{Bytes: size, Iterations: timed, Transfers: transfers},
 		next: r.warmup, warmup: r.warmup, rounds: r.warmup + timed, stride: 1,
 	}
@@ -56,11 +56,11 @@ func (r *run) newMeter(size, transfers int) *meter {
 }
 
 // due reports whether round i must begin with a call of mark. It is all that most rounds pay.
-func (m *meter) due(i int) bool { return i == m.next || m.watch.asking.Load() }
+func (m *meter) due(i int) bool { return i == m.next || m.watchdog.asking.Load() }
 
-// mark starts the clock, takes a sample, or answers the watch. It fails if the user has interrupted.
+// mark starts the clock, takes a sample, or answers the watchdog. It fails if the user has interrupted.
 func (m *meter) mark(i int) error {
-	if m.watch.alive() && i > m.warmup {
+	if m.watchdog.alive() && i > m.warmup {
 		m.progress.Show(m.row.Bytes, i-m.warmup, m.row.Iterations, time.Since(m.start))
 	}
 	if i == m.next {

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -96,8 +95,8 @@ func (p Program) defaults() *options {
 	return o
 }
 
-// settle checks the flags against each other, and fills in what follows from them.
-func (o *options) settle() error {
+// resolve checks the flags against each other, and fills in what follows from them.
+func (o *options) resolve() error {
 	if o.wait == "" {
 		o.wait = waitSpin
 		// Two ends that spin on one core would pass a message only when the scheduler swaps them.
@@ -197,14 +196,6 @@ func orElse(value, fallback int) int {
 		return fallback
 	}
 	return value
-}
-
-// withPort completes an address, unless it is a full name or has a port already.
-func withPort(host string, port int) string {
-	if _, _, err := net.SplitHostPort(host); err == nil || strings.Contains(host, "://") {
-		return host
-	}
-	return net.JoinHostPort(hostOf(host), strconv.Itoa(port))
 }
 
 // hostOf drops a name's scheme and port.

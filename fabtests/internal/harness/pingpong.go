@@ -17,7 +17,7 @@ func (s *session) pingPongStep(size int) (report.Row, error) {
 // pingPong is the timed loop, in which the client sends first. It spells out sendData and receiveData, which Go,
 // unlike C, would not inline.
 func (s *session) pingPong(m *meter, size int) error {
-	s.aim(size)
+	s.prepareSend(size)
 	client := s.client()
 	for i := range m.rounds {
 		if m.due(i) {

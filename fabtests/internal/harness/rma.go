@@ -137,7 +137,7 @@ func (s *session) read(m *meter, size int) error {
 	for i := range m.rounds {
 		if m.due(i) {
 			var err error
-			if s.watch.asking.Load() && !speaksC(s.info) {
+			if s.watchdog.asking.Load() && !speaksC(s.info) {
 				err = s.sendControl(heartbeat, 0)
 			}
 			if err = cmp.Or(err, m.mark(i)); err != nil {
@@ -168,6 +168,6 @@ func (s *session) serveReads() error {
 		case len(message) != len(heartbeat):
 			return badRecord("a message of %d bytes, where a sync was due", len(message))
 		}
-		s.watch.alive()
+		s.watchdog.alive()
 	}
 }

@@ -12,12 +12,12 @@ func (s *session) rmaBandwidthStep(size int) (report.Row, error) {
 	if err := s.sync(); err != nil {
 		return m.row, err
 	}
-	s.watch.expect(0)
+	s.watchdog.expect(0)
 	if err := s.streamAccesses(m, size); err != nil {
 		return m.row, err
 	}
 	m.stop()
-	s.watch.expect(m.row.Elapsed) // the peer runs its own stream, and may be well behind
+	s.watchdog.expect(m.row.Elapsed) // the peer runs its own stream, and may be well behind
 	return m.row, nil
 }
 

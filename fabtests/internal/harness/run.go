@@ -18,8 +18,8 @@ import (
 	"github.com/go-ofi/gofabric/fabtests/internal/report"
 )
 
-// hastyClose is how long a run that has failed waits for its peer to take what was sent.
-const hastyClose = 100 * time.Millisecond
+// abortLinger is how long a run that has failed waits for its peer to take what was sent.
+const abortLinger = 100 * time.Millisecond
 
 var (
 	errInterrupted = cli.Fail(cli.StatusInterrupted, "interrupted")
@@ -35,7 +35,7 @@ type run struct {
 	// interrupt ends when the user asks. ctx ends then too, and also when the peer is given up.
 	interrupt, ctx context.Context
 	giveUp         context.CancelCauseFunc
-	watch          watch
+	watchdog       watchdog
 
 	resources
 	side   *side
@@ -108,7 +108,7 @@ func (o *options) execute() error {
 	defer stop()
 	context.AfterFunc(interrupt, stop) // a second Ctrl-C kills
 
-	r := &run{options: o, interrupt: interrupt, watch: watch{timeout: o.timeout}, progress: report.NewProgress(os.Stderr)}
+	r := &run{options: o, interrupt: interrupt, watchdog: watchdog{timeout: o.timeout}, progress: report.NewProgress(os.Stderr)}
 	r.printer = report.Printer{Out: os.Stdout, Format: o.format, Run: report.Run{Program: o.name, Args: o.args}}
 	if o.localServer {
 		r.becomeLocalServer()
@@ -127,7 +127,7 @@ func (o *options) execute() error {
 	return errors.Join(measure(), r.writePlot())
 }
 
-// measure is one end's whole work, under the watch.
+// measure is one end's whole work, under the watchdog.
 func (r *run) measure() error {
 	if len(r.cores) > 0 {
 		if err := pin(r.cores); err != nil {
@@ -136,8 +136,8 @@ func (r *run) measure() error {
 	}
 	var watcher sync.WaitGroup
 	watching, stopWatching := context.WithCancel(context.Background())
-	watcher.Go(func() { r.watch.run(watching, r.giveUp) })
-	err := r.converse()
+	watcher.Go(func() { r.watchdog.run(watching, r.giveUp) })
+	err := r.runSizes()
 	stopWatching()
 	watcher.Wait()
 	r.progress.Clear()
@@ -150,7 +150,7 @@ func (r *run) measure() error {
 	return r.close(false)
 }
 
-func (r *run) converse() error {
+func (r *run) runSizes() error {
 	if err := r.connect(); err != nil {
 		return err
 	}
@@ -218,13 +218,13 @@ func (r *run) explain(err error) error {
 	return err
 }
 
-// close releases the endpoints before their memory. A hasty one does not wait for a peer that may be stuck.
-func (r resources) close(hasty bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), hastyClose)
+// close releases the endpoints before their memory. An abort does not wait for a peer that may be stuck.
+func (r resources) close(abort bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), abortLinger)
 	defer cancel()
 	var errs []error
 	for _, s := range r.sessions {
-		if s.ep != nil && hasty {
+		if s.ep != nil && abort {
 			errs = append(errs, s.ep.Shutdown(ctx))
 		}
 	}

@@ -44,7 +44,7 @@ type session struct {
 	posting, transmitting fabric.Flags
 	injectLimit           int
 
-	tx, rx, writes lane
+	tx, rx, writes completions
 	blocking       bool
 	entries        [64]cq.Entry
 
@@ -57,11 +57,11 @@ func (s *session) open() (err error) {
 		return err
 	}
 	s.configure()
-	if err := errors.Join(s.openLane(&s.tx), s.openLane(&s.rx)); err != nil {
+	if err := errors.Join(s.openCompletions(&s.tx), s.openCompletions(&s.rx)); err != nil {
 		return err
 	}
 	s.tx.kind, s.rx.kind = cq.Send|cq.Write|cq.Read, cq.Recv
-	s.writes = lane{queue: s.rx.queue, kind: cq.RemoteWrite}
+	s.writes = completions{queue: s.rx.queue, kind: cq.RemoteWrite}
 	s.attr = fabric.EndpointAttr{
 		TxCQ: s.tx.queue, RxCQ: s.rx.queue, TxCounter: s.tx.counter, RxCounter: s.rx.counter,
 		PeerTimeout: cmp.Or(s.timeout, math.MaxInt64),
@@ -111,21 +111,16 @@ func (s *session) confirmed() fabric.Flags {
 	return fabric.Delivery
 }
 
-// start posts the first receives on an endpoint that has just opened.
+// start posts the first receive on an endpoint that has just opened.
 func (s *session) start(ep *fabric.Endpoint) error {
 	if s.ep, s.recvs = ep, ep; s.attr.RecvQueue != nil {
 		s.recvs = s.attr.RecvQueue
 	}
-	s.watch.follow(ep.EQ(), s.served)
-	s.watch.alive()
+	s.watchdog.follow(ep.EQ(), s.served)
+	s.watchdog.alive()
 	s.recvOp.Buf = s.slot(0)
 	if s.pattern == threaded {
 		return nil
-	}
-	if s.endpoint == fabric.DGRAM { // a spare, since a datagram that finds no receive may be dropped
-		if err := s.postRecv(); err != nil {
-			return err
-		}
 	}
 	return s.postRecv()
 }
@@ -179,8 +174,8 @@ func (s *session) countTransmit(op *fabric.Op) {
 	}
 }
 
-// aim prepares sendOp for the rounds of one size.
-func (s *session) aim(size int) {
+// prepareSend prepares sendOp for the rounds of one size.
+func (s *session) prepareSend(size int) {
 	s.sendOp.Buf, s.sendOp.Flags = s.txBuf[:size], s.transmitting
 	if size <= s.injectLimit {
 		s.sendOp.Flags = injected
@@ -253,8 +248,8 @@ func (s *session) receiveControl() ([]byte, error) {
 	return bytes.Clone(s.slot(s.rx.done - 1)[:size]), s.postRecv()
 }
 
-// patiently runs f with blocking waits, for a peer that may be long in coming.
-func (s *session) patiently(f func() error) error {
+// withBlockingWaits runs f with blocking waits, for a peer that may be long in coming.
+func (s *session) withBlockingWaits(f func() error) error {
 	defer func(was bool) { s.blocking = was }(s.blocking)
 	s.blocking = true
 	return f()

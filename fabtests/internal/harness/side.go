@@ -24,7 +24,7 @@ type side struct {
 	conn     net.Conn
 	received io.Reader
 	client   bool
-	watch    *watch
+	watchdog *watchdog
 	gone     int // the exit status if the peer closes it
 }
 
@@ -40,7 +40,7 @@ func (r *run) listenSide() (net.Listener, error) {
 	if host == "" && r.pattern != utility { // fi_pingpong's -s is for the fabric alone
 		host = hostOf(r.source)
 	}
-	return oob.Listen(r.ctx, r.sideNetwork(), withPort(host, r.sidePort))
+	return oob.Listen(r.ctx, r.sideNetwork(), cli.WithPort(host, r.sidePort))
 }
 
 // filterSide starts to accept connections. It tells of the first that is no client, in case it was meant to be.
@@ -49,6 +49,7 @@ func (r *run) filterSide(l net.Listener, p oob.Protocol) {
 	isClient := p.IsClient
 	p.IsClient = func(conn net.Conn, opening io.Reader) bool {
 		ok := isClient(conn, opening)
+		// Setting a deadline fails only on a connection that the filter has closed, which did nothing wrong.
 		if closedHere := conn.SetDeadline(time.Time{}) != nil; !ok && !closedHere {
 			told.Do(func() {
 				r.say("ignoring %v and any other connection that is not a client; both ends need the same program and the same options", conn.RemoteAddr())
@@ -66,6 +67,14 @@ func opensWith(word string) func(net.Conn, io.Reader) bool {
 		n, _ := io.ReadAtLeast(opening, got, len(word))
 		return string(got[:n]) == word
 	}
+}
+
+// firstConnectedWord is what the client of a connected endpoint says first on the side socket.
+func (o *options) firstConnectedWord() string {
+	if o.pattern == utility {
+		return utilityQuestion
+	}
+	return sideSync
 }
 
 func (r *run) acceptSide() error {
@@ -88,9 +97,9 @@ func (r *run) closeSide() {
 
 func (r *run) dialSide() error {
 	var dialer net.Dialer
-	address := withPort(cmp.Or(r.sideHost, hostOf(r.host)), r.sidePort)
+	address := cli.WithPort(cmp.Or(r.sideHost, hostOf(r.host)), r.sidePort)
 	if r.pattern == utility {
-		address = withPort(cmp.Or(r.sideHost, r.host), r.sidePort)
+		address = cli.WithPort(cmp.Or(r.sideHost, r.host), r.sidePort)
 		if r.ownPort != unset {
 			dialer.LocalAddr, r.ownPort = &net.TCPAddr{Port: r.ownPort}, unset
 		}
@@ -107,25 +116,25 @@ func (r *run) dialSide() error {
 // adoptSide reads conn in the background, so that the peer's death is noticed during a wait on the fabric too.
 func (r *run) adoptSide(conn net.Conn) {
 	received, pipe := io.Pipe()
-	r.side = &side{conn: conn, received: received, client: r.client(), watch: &r.watch, gone: cli.StatusPeerGone}
+	r.side = &side{conn: conn, received: received, client: r.client(), watchdog: &r.watchdog, gone: cli.StatusPeerGone}
 	if r.pattern == utility {
 		r.side.gone = cli.StatusAborted
 	}
 	go func() {
 		_, err := io.Copy(pipe, conn)
 		err = r.side.closed(cmp.Or(err, io.EOF))
-		r.watch.lose(err)
+		r.watchdog.lose(err)
 		_ = pipe.CloseWithError(err)
 	}()
 	context.AfterFunc(r.ctx, func() { _ = pipe.CloseWithError(context.Canceled) })
-	r.watch.expect(0)
+	r.watchdog.expect(0)
 	r.debugf("side socket from %v to %v", conn.LocalAddr(), conn.RemoteAddr())
 }
 
 func (s *side) closed(cause error) error { return cli.Fail(s.gone, "%w: %w", errSideClosed, cause) }
 
 func (s *side) Read(b []byte) (int, error) {
-	defer s.watch.alive()
+	defer s.watchdog.alive()
 	return s.received.Read(b)
 }
 

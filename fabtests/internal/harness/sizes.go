@@ -37,18 +37,20 @@ func (p pattern) allSizes() sizes {
 }
 
 func (p pattern) parseSizes(text string) (s sizes, err error) {
-	text = strings.ToLower(text)
-	if text == "all" {
+	if cli.SameWord(text, "all") {
 		return p.allSizes(), nil
 	}
-	items, isRange := strings.CutPrefix(text, "r:")
+	items, isRange := strings.CutPrefix(strings.ToLower(text), "r:")
 	items, isList := strings.CutPrefix(items, "l:")
-	for item := range strings.SplitSeq(strings.TrimSuffix(items, ","), ",") {
-		size, err := cli.ParseSize(item)
-		if err != nil {
-			return s, err
+	parse := cli.ParseSizeOrSizes
+	if isRange || isList {
+		parse = cli.ParseSizes
+	}
+	if s.list, err = parse(items); err != nil {
+		if !isRange && !isList && strings.ContainsAny(strings.TrimLeft(items, "-"), "-:") {
+			err = fmt.Errorf("%w; a range is r:start,step,end", err)
 		}
-		s.list = append(s.list, size)
+		return s, err
 	}
 	if isRange {
 		s.list, err = expandRange(s.list)

@@ -55,7 +55,7 @@ func (r *run) together(meters []*meter, first, end int) error {
 }
 
 func (s *session) oneAtATime(m *meter, first, end int) (err error) {
-	s.aim(m.row.Bytes)
+	s.prepareSend(m.row.Bytes)
 	client := s.client()
 	for i := first; i < end && err == nil; i++ {
 		if m.due(i) {

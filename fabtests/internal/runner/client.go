@@ -9,8 +9,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,7 +21,9 @@ import (
 
 const (
 	// serverWait is how long a client waits for a late server.
-	serverWait       = 10 * time.Second
+	serverWait = 10 * time.Second
+	// requestLimit is how long a request may take to be answered.
+	requestLimit     = 30 * time.Second
 	benchmarksAtOnce = 4
 )
 
@@ -102,10 +102,7 @@ func (c *client) useOwnServer(ctx context.Context) (wait func()) {
 }
 
 func (c *client) useServerAt(host string) {
-	address := host
-	if _, _, err := net.SplitHostPort(host); err != nil {
-		address = net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(c.port))
-	}
+	address := cli.WithPort(host, c.port)
 	c.dial = func(ctx context.Context) (net.Conn, error) {
 		return (&net.Dialer{Timeout: serverWait}).DialContext(ctx, "tcp", address)
 	}
@@ -140,7 +137,7 @@ func (c *client) ask(ctx context.Context, r request) (line, string, error) {
 
 // askOn closes conn if it fails.
 func (c *client) askOn(ctx context.Context, conn net.Conn, r request) (line, string, error) {
-	r.Version, r.Secret, r.TimeScale = wireVersion, c.secret, c.timeScale
+	r.Version, r.Token, r.Secret, r.TimeScale = wireVersion, c.token, c.secret, c.timeScale
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(requestLimit * time.Duration(c.timeScale)))
 	l := newLine(conn)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/fabtests/internal/cli"
 	"github.com/go-ofi/gofabric/fabtests/internal/stage"
 )
 
@@ -27,8 +28,8 @@ func discover(ctx context.Context, list string) (all []fabric.Info, err error) {
 // chooseProviders returns the providers to test. Each that is asked for by name must be available. If none
 // is, it says why the others are left out.
 func chooseProviders(ctx context.Context, list string) (names []string, err error) {
-	lists := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
-	if len(lists) == 0 || strings.Contains(list, "^") {
+	lists := cli.Items(list)
+	if len(lists) == 0 || strings.ContainsAny(list, "^;") { // which mean something only in the whole
 		lists = []string{list}
 	}
 	for _, one := range lists {

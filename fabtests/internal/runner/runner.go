@@ -24,43 +24,51 @@ const (
 
 	synopsis = `Runs the conformance suite, and each benchmark with data checks, on every available provider.
 
-  runfabtests [flags]            on this host
-  runfabtests --server [flags]   the server, on one of two hosts
-  runfabtests [flags] HOST       the client, on the other`
+  runfabtests [flags]                      on this host
+  runfabtests --server [flags]             the server, on one of two hosts; it prints a token
+  runfabtests [flags] --token TOKEN HOST   the client, on the other`
 )
 
 type options struct {
 	providers, source, host string
+	token                   string
 	server, verbose         bool
 	port                    int
 	only                    *regexp.Regexp
 	timeScale, maxSize      int
 }
 
-func parse(args []string) (options, error) {
-	o := options{port: defaultPort, timeScale: 1, only: regexp.MustCompile("")}
+func parse(args []string) (o options, err error) {
+	o = options{port: defaultPort, timeScale: 1}
+	var only string
 	f := cli.NewFlags(command, synopsis)
-	f.Text(&o.providers, "provider", "p", "list", `test only these providers, as in "tcp,shm" or "^verbs"`)
+	f.Providers(&o.providers, `test only these providers, as in "tcp,shm" or "^verbs"`)
 	f.Text(&o.source, "source", "s", "address", "this host's address on the network to test")
 	f.BoolVar(&o.server, "server", false, "serve one client, and exit with its verdict")
+	f.Text(&o.token, "token", "", "text", "what the server printed; on the server, a token to use in place of a random one")
 	f.Count(&o.port, "port", "P", "the server's control port; on the server, 0 takes a free one", 0, 65535)
-	cli.Parsed(f, &o.only, "run", "", "regexp", "run only the tests whose names match", func(text string) (*regexp.Regexp, error) {
-		return regexp.Compile("(?i)" + text)
-	})
+	f.Text(&only, "run", "", "regexp", "run only the tests whose names match")
 	f.BoolVarP(&o.verbose, "verbose", "v", false, "give each case a row, instead of each group")
 	f.Count(&o.timeScale, "time-scale", "", "multiply every timeout, for a slow machine", 1, 1000)
 	cli.Parsed(f, &o.maxSize, "max-size", "", "size", "the largest transfer of a case, from 128k (default 8m)", cli.ParseSize)
 	if err := f.Parse(args, os.Stdout); err != nil {
 		return o, err
 	}
-	o.host = f.Arg(0)
-	if f.NArg() > 1 {
-		return o, fmt.Errorf("it takes one host, not %q", f.Args())
+	if o.only, err = regexp.Compile("(?i)" + only); err != nil {
+		return o, fmt.Errorf("--run: %w", err)
 	}
-	if o.server && (o.host != "" || o.providers != "" || o.verbose || f.Changed("run") || f.Changed("max-size") || f.Changed("time-scale")) {
-		return o, errors.New("a server takes only -s and -P; the client chooses the rest")
+	switch o.host, err = f.Host(); {
+	case err != nil:
+	case o.server && (o.host != "" || o.providers != "" || o.verbose || f.Changed("run") || f.Changed("max-size") || f.Changed("time-scale")):
+		err = errors.New("a server takes only -s, -P and --token; the client chooses the rest")
+	case o.host != "" && o.token == "":
+		err = fmt.Errorf("the server demands a token; add the --token that %s --server printed there", command)
+	case o.token != "" && o.host == "" && !o.server:
+		err = errors.New("--token needs the server's host, or --server")
+	case len(o.token) > longestToken:
+		err = fmt.Errorf("--token has at most %d characters", longestToken)
 	}
-	return o, nil
+	return o, err
 }
 
 // Main runs the command, or one of the processes that it starts, and returns the exit status.

@@ -5,20 +5,22 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/go-ofi/gofabric/fabtests/internal/oob"
 	"github.com/go-ofi/gofabric/fabtests/internal/stage"
 )
 
-// requestLimit is how long a connection may take to say what it wants, or to be answered.
-const requestLimit = 30 * time.Second
+// tokenLen is short enough to type, and has 60 bits.
+const tokenLen = 12
 
 // server serves one session. It starts only this program, in the roles that this build knows.
 type server struct {
@@ -34,35 +36,54 @@ func newServer(source string) *server {
 }
 
 func serve(ctx context.Context, o options) error {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(o.source, strconv.Itoa(o.port)))
+	l, err := oob.Listen(ctx, "tcp", net.JoinHostPort(strings.Trim(o.source, "[]"), strconv.Itoa(o.port)))
 	if err != nil {
 		return fmt.Errorf("%w; choose another port with -P, or another address with -s", err)
 	}
+	token := cmp.Or(o.token, strings.ToLower(rand.Text()[:tokenLen]))
 	say("listening on %s", l.Addr())
+	say("on the other host, run: %s --token %s HOST", command, token)
+	filter := oob.NewFilter(l, oob.Protocol{IsClient: hasToken(token)})
+	defer filter.Close()
+
 	s := newServer(o.source)
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.running.Wait()
 	defer cancel()
-	context.AfterFunc(ctx, func() { _ = l.Close() })
-	failed := make(chan error, 1)
 	s.running.Go(func() {
-		for {
-			conn, err := l.Accept()
-			if err != nil {
-				failed <- err
-				return
-			}
+		for conn, err := filter.Next(ctx); err == nil; conn, err = filter.Next(ctx) {
 			s.take(ctx, conn)
 		}
 	})
 	select {
-	case err = <-failed:
+	case <-ctx.Done():
+		return ctx.Err()
 	case err = <-s.verdict:
 		if err == nil {
 			say("all tests passed")
 		}
+		return err
 	}
-	return err
+}
+
+// hasToken lets through the requests that have the token, in any letter case. It tells other clients why not.
+func hasToken(token string) func(net.Conn, io.Reader) bool {
+	return func(conn net.Conn, opening io.Reader) bool {
+		var r request
+		err := json.NewDecoder(opening).Decode(&r)
+		switch {
+		case err != nil:
+			return false
+		case r.Version != wireVersion:
+			err = fmt.Errorf("the client speaks version %d of the control protocol, and the server version %d", r.Version, wireVersion)
+		case subtle.ConstantTimeCompare([]byte(strings.ToLower(r.Token)), []byte(strings.ToLower(token))) == 0:
+			err = errors.New("the token is wrong; give the --token that the server printed")
+		default:
+			return true
+		}
+		newLine(conn).answer("", err)
+		return false
+	}
 }
 
 // take serves a connection until it or ctx ends.
@@ -72,21 +93,17 @@ func (s *server) take(ctx context.Context, conn net.Conn) {
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		l := newLine(conn)
 		var r request
-		_ = conn.SetReadDeadline(time.Now().Add(requestLimit))
 		if l.receive(&r) != nil {
 			return
 		}
-		_ = conn.SetReadDeadline(time.Time{})
-		if err := s.grant(ctx, l, r, hostOf(conn.LocalAddr())); err != nil {
+		if err := s.handle(ctx, l, r, hostOf(conn.LocalAddr())); err != nil {
 			l.answer("", err)
 		}
 	})
 }
 
-func (s *server) grant(ctx context.Context, l line, r request, reachedAt string) error {
+func (s *server) handle(ctx context.Context, l line, r request, reachedAt string) error {
 	switch {
-	case r.Version != wireVersion:
-		return fmt.Errorf("the client speaks version %d of the control protocol, and the server version %d", r.Version, wireVersion)
 	case r.Kind == askSession && !s.taken.Swap(true):
 		l.answer(s.secret, nil)
 		_, err := l.await()

@@ -11,13 +11,16 @@ import (
 // A client makes one connection for its session, and one for each peer that it needs. Each starts with a
 // request and a reply, as lines of JSON.
 const (
-	wireVersion = 1
-	longestLine = 1 << 20
+	wireVersion  = 2
+	longestToken = 256
+	longestLine  = 1 << 20
 )
 
 type request struct {
 	Version int
 	Kind    requestKind
+	// Token shows that the client was told of the server, by whoever started that.
+	Token string
 	// Secret shows that the request belongs to the session.
 	Secret    string
 	Provider  string

@@ -39,7 +39,7 @@ func TestStatsShowWhyAJobIsStuck(t *testing.T) {
 		ok(t, sender.Post(&fabric.Op{Kind: fabric.OpSendTagged, Tag: 2, Peer: to, Buf: noise[:600]}))
 		wantStats(t, receiver, fabric.Stats{RxPosted: 1, KeptMessages: 1, KeptBytes: 600, Peers: 1, Connections: 1, Connects: 1})
 
-		// Nobody receives: two sends are beyond the bytes, and one beyond the envelopes too.
+		// Nobody receives: two sends are beyond the credit in bytes, and one beyond that in messages too.
 		for range 3 {
 			ok(t, sender.PostSend(noise[:600], to, nil))
 		}

@@ -130,10 +130,10 @@ func TestMaxKeptBytesBoundsTheHeap(t *testing.T) {
 				ok(t, c.PostSend(noise[i:][:size], to, nil))
 			}
 		}
-		eventually(t, "all messages are kept or offered", func() bool { return server.Stats().KeptMessages == peers*each })
+		eventually(t, "all messages have arrived, eager or as a request to send", func() bool { return server.Stats().KeptMessages == peers*each })
 		// The heap also has the senders' state, and the slack of pooled buffers.
-		if kept, grown := server.Stats().KeptBytes, memoryInUse()-before; kept > limit+peers*floor || kept < limit/4 || grown > 3*limit {
-			t.Errorf("with a cap of %d bytes, %d are kept and the heap has grown by %d", limit, kept, grown)
+		if held, grown := server.Stats().KeptBytes, memoryInUse()-before; held > limit+peers*floor || held < limit/4 || grown > 3*limit {
+			t.Errorf("with a cap of %d bytes, unexpected messages hold %d and the heap has grown by %d", limit, held, grown)
 		}
 		next, buf := map[av.Addr]int{}, make([]byte, size)
 		for range peers * each {

@@ -27,8 +27,8 @@ func echoServer(t testing.TB) *fabric.Endpoint {
 	return ep
 }
 
-// gather connects peers from four processes to server, and returns what each costs it once idle.
-func gather(t testing.TB, server *fabric.Endpoint, peers int) (bytesEach int) {
+// connectPeers connects peers from four processes to server, and returns what each costs it once idle.
+func connectPeers(t testing.TB, server *fabric.Endpoint, peers int) (bytesEach int) {
 	const allowed = 16 << 10
 	var clients [4]*process
 	for i := range clients {
@@ -58,7 +58,7 @@ func TestIdlePeersCostLittle(t *testing.T) {
 	if testenv.Long() {
 		peers = 10_000
 	}
-	t.Logf("%d peers cost %d bytes each", peers, gather(t, echoServer(t), peers))
+	t.Logf("%d peers cost %d bytes each", peers, connectPeers(t, echoServer(t), peers))
 }
 
 // BenchmarkPeers is a round trip with a server that has so many other peers.
@@ -66,7 +66,7 @@ func BenchmarkPeers(b *testing.B) {
 	for _, peers := range []int{100, 1000, 10_000} {
 		b.Run(fmt.Sprint(peers), func(b *testing.B) {
 			server, client := echoServer(b), open(b, "tcp", fabric.EndpointAttr{})
-			bytesEach := gather(b, server, peers)
+			bytesEach := connectPeers(b, server, peers)
 			to, buf := insert(b, client, server.Name()), make([]byte, 8)
 			for b.Loop() {
 				ok(b, roundTrip(b.Context(), client, to, 1, buf))

@@ -59,8 +59,8 @@ func (l *ledger) reap() {
 	}
 }
 
-// settled reports whether the server holds nothing of any peer, and has had each acknowledged message.
-func (l *ledger) settled(acknowledged []int) bool {
+// balanced reports whether the server holds nothing of any peer, and has had each acknowledged message.
+func (l *ledger) balanced(acknowledged []int) bool {
 	for more := true; more; {
 		_, more = l.ep.EQ().Poll()
 	}
@@ -116,7 +116,7 @@ func TestSoak(t *testing.T) {
 				}
 				total += acknowledged[first+i]
 			}
-			eventually(t, "all is accounted for, and the dead are forgotten", func() bool { return l.settled(acknowledged) })
+			eventually(t, "all is accounted for, and the dead are forgotten", func() bool { return l.balanced(acknowledged) })
 			if first <= kills/5 {
 				memory, files = memoryInUse(), descriptors()
 			}

@@ -16,15 +16,15 @@ const (
 	minQueueSize  = 16384
 )
 
-// lane is where one kind of operation completes. With a counter, the queue gets only the failures.
-type lane struct {
+// completions tracks one kind of operation. With a counter, the queue gets only the failures.
+type completions struct {
 	queue        *cq.Queue
 	counter      *cq.Counter
 	kind         cq.Flags
 	posted, done uint64
 }
 
-func (s *session) openLane(l *lane) (err error) {
+func (s *session) openCompletions(l *completions) (err error) {
 	l.queue, err = s.domain.OpenCQ(cq.Attr{Size: max(minQueueSize, 2*s.window)})
 	if err == nil && s.counters {
 		l.counter, err = s.domain.OpenCounter()
@@ -32,8 +32,8 @@ func (s *session) openLane(l *lane) (err error) {
 	return err
 }
 
-// await returns when total operations of the lane have completed. The new ones must have this size.
-func (s *session) await(l *lane, total uint64, size int) error {
+// await returns when total operations of one kind have completed. The new ones must have this size.
+func (s *session) await(l *completions, total uint64, size int) error {
 	if l.counter != nil {
 		return s.awaitCount(l, total)
 	}
@@ -58,7 +58,7 @@ func (s *session) await(l *lane, total uint64, size int) error {
 			}
 		}
 		if l.done += uint64(n); n > 0 && l.done < total { // a window of large messages can take long
-			s.watch.alive()
+			s.watchdog.alive()
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func (s *session) await(l *lane, total uint64, size int) error {
 
 // skipStray replaces a receive that was used up by a datagram from somebody else. Any other entry that is not
 // what was due is a failure.
-func (s *session) skipStray(e *cq.Entry, l *lane, size int) error {
+func (s *session) skipStray(e *cq.Entry, l *completions, size int) error {
 	arrived := e.Err == nil || errors.Is(e.Err, fabric.ErrTruncated)
 	if s.endpoint != fabric.DGRAM || l != &s.rx || !arrived || e.Source == s.sendOp.Peer {
 		return unexpected(e, l.kind, size)
@@ -87,7 +87,7 @@ func unexpected(e *cq.Entry, kind cq.Flags, size int) error {
 	return badRecord("a message of %d bytes, where one of %d was due", e.Len, size)
 }
 
-func (s *session) awaitCount(l *lane, total uint64) error {
+func (s *session) awaitCount(l *completions, total uint64) error {
 	if s.blocking && l.done < total {
 		l.done = total
 		return l.counter.Wait(s.ctx, total)
@@ -107,7 +107,7 @@ func (s *session) awaitCount(l *lane, total uint64) error {
 }
 
 // failure empties the queue up to its first failed operation, and returns that one's error.
-func (l *lane) failure() error {
+func (l *completions) failure() error {
 	var entry [1]cq.Entry
 	for entry[0].Err == nil {
 		if n, _ := l.queue.Poll(entry[:]); n == 0 {

@@ -22,9 +22,9 @@ const (
 	lossGrace = 400 * time.Millisecond
 )
 
-// watch ends the waits of a run that has stopped moving. It asks for a sign of life a few times a second,
+// watchdog ends the waits of a run that has stopped moving. It asks for a sign of life a few times a second,
 // so that a timed loop pays one load for it, and reads no clock.
-type watch struct {
+type watchdog struct {
 	asking  atomic.Bool
 	timeout time.Duration
 
@@ -36,11 +36,11 @@ type watch struct {
 	lost   error
 }
 
-// alive answers the watch, and reports whether it was asking.
-func (w *watch) alive() bool { return w.asking.Load() && w.asking.Swap(false) }
+// alive answers the watchdog, and reports whether it was asking.
+func (w *watchdog) alive() bool { return w.asking.Load() && w.asking.Swap(false) }
 
 // expect starts the timeout, lengthened by extra.
-func (w *watch) expect(extra time.Duration) {
+func (w *watchdog) expect(extra time.Duration) {
 	w.alive()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -50,21 +50,21 @@ func (w *watch) expect(extra time.Duration) {
 }
 
 // follow makes the loss of an endpoint's peer end the run. served may be nil.
-func (w *watch) follow(events *eq.Queue, served *cq.Counter) {
+func (w *watchdog) follow(events *eq.Queue, served *cq.Counter) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.events, w.served = append(w.events, events), served
 }
 
 // lose says that the peer has gone.
-func (w *watch) lose(cause error) {
+func (w *watchdog) lose(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lost = cause
 }
 
 // run calls giveUp when the peer is lost or silent, and returns when ctx ends.
-func (w *watch) run(ctx context.Context, giveUp func(error)) {
+func (w *watchdog) run(ctx context.Context, giveUp func(error)) {
 	period := min(max(cmp.Or(w.timeout/8, maxWatchPeriod), minWatchPeriod), maxWatchPeriod)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
@@ -93,7 +93,7 @@ func (w *watch) run(ctx context.Context, giveUp func(error)) {
 
 var errSilent = errors.New("the peer has not answered")
 
-func (w *watch) look() (limit time.Duration, served bool, lost error) {
+func (w *watchdog) look() (limit time.Duration, served bool, lost error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.served != nil {
