@@ -99,7 +99,7 @@ linters:
           list-mode: lax
           files:
             - "${config-path}/{av,cq,eq,fabric,internal}/**"
-            - "!${config-path}/internal/{engine,link,memlink,testenv,wire}/**"
+            - "!${config-path}/internal/{engine,link,testenv,wire}/**"
             - "!$test"
           deny:
             - {pkg: github.com/go-ofi/gofabric/internal/engine, desc: go through internal/driver}

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// abortGrace is how long an operation that has started may go on after its context has ended.
+	// abortGrace is how long a provider may take to give an operation's memory back, before its connection is reset.
 	abortGrace    = time.Second
 	maxSpareCalls = 1024
 )
 
 // Send sends buf, and returns when it is the caller's again (fi_send, and the wait for its entry). Within
-// the peer's allowance that does not depend on a receive. See [Endpoint.Do] for what ctx does.
+// the peer's credit that does not depend on a receive. See [Endpoint.Do] for what ctx does.
 func (e *Endpoint) Send(ctx context.Context, buf []byte, to av.Addr) error {
 	_, err := e.Do(ctx, &Op{Kind: OpSend, Peer: to, Buf: buf})
 	return err
@@ -39,9 +39,9 @@ func (e *Endpoint) Recv(ctx context.Context, buf []byte, from av.Addr) (cq.Entry
 // Do waits for room, runs op and returns its entry, which is not queued. The error is the entry's.
 // However it returns, op's memory is the caller's again.
 //
-// When ctx ends, an operation that has not started is withdrawn with [ErrCanceled], and had no effect.
-// One that has started gets a second to finish. Then its connection is reset, and it ends with
-// [ErrAborted]. Both also match ctx.Err().
+// When ctx ends, Do returns at once, even if the peer is stopped, and no other operation notices. The error
+// is [ErrCanceled] if op had no effect, and [ErrAborted] if it may have had some or all. Both also match
+// ctx.Err(). On ofi, one that has started gets a second to finish, and then its endpoint is reset.
 func (e *Endpoint) Do(ctx context.Context, op *Op) (entry cq.Entry, err error) {
 	switch {
 	case e == nil || e.inner == nil || op == nil:
@@ -83,22 +83,23 @@ func (e *Endpoint) do(ctx context.Context, op *Op, entry *cq.Entry) error {
 
 func (e *Endpoint) submitWhenRoom(ctx context.Context, op *Op, call *driver.Call) error {
 	cut := ctx.Err()
-	if cut == nil {
-		if e.postPlain(op, call) {
+	if cut == nil || op.Flags&(Discard|Peek|Claim) == Discard { // which is to leave its tombstone even so
+		if e.postFast(op, call) {
 			return nil
 		}
 		err := e.submit(op, call)
 		if !full(err) {
 			return err
 		}
-		if cut = e.loop.Wait(ctx, &e.changed, func() bool {
-			err = e.submit(op, call)
-			return !full(err)
-		}); cut == nil {
-			return err
+		err, cut = e.awaitRoom(ctx, op, func() (bool, error) {
+			err := e.submit(op, call)
+			return !full(err), err
+		})
+		if cut == nil {
+			return e.wrap(op, err)
 		}
 	}
-	return e.wrap(op, fault.New(ErrCanceled, "%w", cut))
+	return e.wrap(op, fault.Canceled(cut))
 }
 
 func (e *Endpoint) await(ctx context.Context, call *driver.Call) {
@@ -107,10 +108,7 @@ func (e *Endpoint) await(ctx context.Context, call *driver.Call) {
 	if cut == nil {
 		return
 	}
-	if call.Handle == nil {
-		e.short.express.Settle()
-	}
-	call.Handle.Withdraw(fault.New(ErrCanceled, "%w", cut))
+	call.Handle.Withdraw(fault.Canceled(cut))
 	if call.Done {
 		return
 	}

@@ -2,7 +2,6 @@ package fabric
 
 import (
 	"math"
-	"reflect"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/internal/addr"
@@ -28,8 +27,8 @@ var kinds = [...]struct {
 	OpRecv:          {CapMsg, recvFlags},
 	OpSendTagged:    {CapTagged, transmitFlags | Inject | RemoteData},
 	OpRecvTagged:    {CapTagged, recvFlags},
-	OpWrite:         {CapRMA, transmitFlags | Inject | RemoteData},
-	OpRead:          {CapRMA, transmitFlags},
+	OpWrite:         {CapRMA, transmitFlags | Inject | RemoteData | Background},
+	OpRead:          {CapRMA, transmitFlags | Background},
 	OpAtomic:        {CapAtomic, transmitFlags | Inject},
 	OpFetchAtomic:   {CapAtomic, transmitFlags | Inject},
 	OpCompareAtomic: {CapAtomic, transmitFlags | Inject},
@@ -122,9 +121,13 @@ func (e *Endpoint) translateRare(op *Op) error {
 		return e.lacks(needs)
 	case flags&Local != 0 && flags&Delivery != 0:
 		return fault.Invalid("the flags Local and Delivery contradict each other")
-	case flags&Discard != 0 && (flags&Peek != 0) == (flags&Claim != 0):
-		return fault.Invalid("the flag Discard goes with either Peek or Claim")
-	case flags&Claim != 0 && (op.Token == nil || !isComparable(op.Token)):
+	case flags&(Discard|Peek|Claim) == Discard|Peek|Claim:
+		return fault.Invalid("the flag Discard goes with Peek or with Claim, but not with both")
+	case flags&(Discard|Peek|Claim) == Discard && !e.awaitsOneReply(op):
+		return fault.Invalid("the flag Discard goes with Peek, with Claim, or with a receive of one exact tag from one peer")
+	case flags&(Discard|Peek|Claim) == Discard && e.info.Caps&CapSendFirst == 0:
+		return e.lacks(CapSendFirst)
+	case flags&Claim != 0 && (op.Token == nil || !driver.Comparable(op.Token)):
 		return fault.Invalid("the flag Claim needs a comparable Token, to know the message by")
 	case flags&MultiRecv != 0 && (flags&(Peek|Claim) != 0 || len(op.Buf) == 0 || op.MinFree < 0):
 		return fault.Invalid("the flag MultiRecv needs a Buf, a MinFree that is not negative, and neither Peek nor Claim")
@@ -143,10 +146,8 @@ func (e *Endpoint) translateRare(op *Op) error {
 	return nil
 }
 
-// isComparable reports whether a token can be found again, which a NaN cannot.
-func isComparable(token any) bool {
-	v := reflect.ValueOf(token)
-	return token == nil || v.Comparable() && v.Equal(v) //nolint:gocritic // that is the test
+func (e *Endpoint) awaitsOneReply(op *Op) bool {
+	return op.Kind == OpRecvTagged && op.Ignore == 0 && op.Flags&MultiRecv == 0 && (op.Peer != av.Any || e.inner.Peer() != nil)
 }
 
 func (e *Endpoint) translateRecv(op *Op) error {

@@ -25,7 +25,7 @@ type Endpoint struct {
 	domain      *Domain
 	loop        *progress.Loop
 	inner       driver.Endpoint
-	short       shortWay
+	fast        fastPath
 	info        Info
 	timeout     time.Duration
 	sharesRecvs bool
@@ -72,7 +72,7 @@ type child struct{ *Endpoint }
 func (c child) Close() error { return c.release() }
 
 func (d *Domain) enrol(e *Endpoint) (*Endpoint, error) {
-	e.openShortWay()
+	e.openFastPath()
 	if !d.endpoints.Add(child{e}) {
 		_ = e.release()
 		return nil, d.fabric.wrap("open endpoint", fault.Closed("domain"))
@@ -121,7 +121,7 @@ func (e *Endpoint) TxCQ() *cq.Queue { return (*cq.Queue)(orZero(e).txCQ) }
 // RxCQ returns the queue where posted receives complete, and where peers' writes with data show.
 func (e *Endpoint) RxCQ() *cq.Queue { return (*cq.Queue)(orZero(e).rxCQ) }
 
-// EQ returns the queue that has the news of the endpoint's connections.
+// EQ returns the queue that has the events of the endpoint's connections.
 func (e *Endpoint) EQ() *eq.Queue { return (*eq.Queue)(orZero(e).events) }
 
 // Shutdown delivers what was accepted, and then disconnects (fi_shutdown). Posted receives and later
@@ -141,7 +141,7 @@ func (e *Endpoint) Shutdown(ctx context.Context) error {
 	}
 	if !e.shutDown {
 		e.shutDown = true
-		e.short.close()
+		e.fast.close()
 		e.changed.Notify()
 		e.inner.Shutdown()
 	}

@@ -132,8 +132,7 @@ func (e *Endpoint) bind(a *EndpointAttr, attr *driver.EndpointAttr) error {
 	txCounter, txErr := d.counter("TxCounter", a.TxCounter)
 	rxCounter, rxErr := d.counter("RxCounter", a.RxCounter)
 	attr.AV, attr.Events = e.table, driver.Events{Queue: e.events, Token: a.Token}
-	attr.Tx, attr.Rx = driver.Lane{CQ: e.txCQ, Counter: txCounter}, driver.Lane{CQ: e.rxCQ, Counter: rxCounter}
-	e.short.tx = attr.Tx
+	attr.Tx, attr.Rx = driver.Completions{CQ: e.txCQ, Counter: txCounter}, driver.Completions{CQ: e.rxCQ, Counter: rxCounter}
 	if err := cmp.Or(txErr, rxErr, d.owns("AV", e.table.Loop()), d.owns("TxCQ", e.txCQ.Loop()), d.owns("RxCQ", e.rxCQ.Loop())); err != nil {
 		return err
 	}

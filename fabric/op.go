@@ -118,11 +118,16 @@ const (
 	// Claim, with Peek, sets the message aside under Op.Token. Alone, it receives the message that was set
 	// aside under the same token (FI_CLAIM).
 	Claim = Flags(driver.Claim)
-	// Discard, with Peek or Claim, drops the message (FI_DISCARD).
+	// Discard, with Peek or Claim, drops the message (FI_DISCARD). On a receive of one exact tag from one peer, it
+	// drops the message when that comes, if the receive is canceled: so late replies to calls that gave up use no
+	// credit. That needs [CapSendFirst], and holds for the peer's latest 65,536 such receives, until it is lost.
 	Discard = Flags(driver.Discard)
+	// Background lets later operations pass a write or a read, so that a long one does not hold them up. Nothing
+	// is then known to be seen after it, unless that has Fence.
+	Background = Flags(driver.Background)
 )
 
 func (f Flags) String() string {
 	return bitnames.Join(f, "Inject", "NoCompletion", "RemoteData", "Local", "Delivery", "More", "Fence",
-		"MultiRecv", "Peek", "Claim", "Discard")
+		"MultiRecv", "Peek", "Claim", "Discard", "Background")
 }

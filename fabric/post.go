@@ -36,7 +36,7 @@ func (e *Endpoint) Post(op *Op) error {
 		return e.errNoOp()
 	}
 	loop := e.loop
-	if loop.Lock(); e.postPlain(op, nil) {
+	if loop.Lock(); e.postFast(op, nil) {
 		loop.Unlock()
 		return nil
 	}
@@ -96,11 +96,12 @@ func (e *Endpoint) wrap(op *Op, err error) error {
 	return fault.Wrap(e.info.Provider, op.Kind.String(), peer, err)
 }
 
-// Cancel withdraws one posted operation that has this token and has not started (fi_cancel). If it
-// returns true, that operation completes with [ErrCanceled] and had no effect. A token that is not
+// Cancel ends one posted operation that has this token (fi_cancel), without waiting for its peer. If it
+// returns true, that operation completes at once: with [ErrCanceled] if it had no effect, and otherwise
+// with [ErrAborted]. On ofi and udp it finds only those that have not started. A token that is not
 // comparable matches nothing.
 func (e *Endpoint) Cancel(token any) bool {
-	if e == nil || e.inner == nil || !isComparable(token) {
+	if e == nil || e.inner == nil || !driver.Comparable(token) {
 		return false
 	}
 	e.loop.Lock()
@@ -116,17 +117,18 @@ func (e *Endpoint) Ready(ctx context.Context, to av.Addr) error {
 	}
 	e.loop.Lock()
 	defer e.loop.Unlock()
-	var err error
-	if cut := e.loop.Wait(ctx, &e.changed, func() bool {
-		err = e.room(to)
-		return !full(err) || e.txCQ.Full()
-	}); cut != nil {
+	op := &Op{Kind: OpSend, Peer: to}
+	err, cut := e.awaitRoom(ctx, op, func() (bool, error) {
+		err := e.room(to)
+		return !full(err) || e.txCQ.Full(), err
+	})
+	if cut != nil {
 		return cut
 	}
 	if err == nil || full(err) {
 		return err
 	}
-	return e.wrap(&Op{Kind: OpSend, Peer: to}, err)
+	return e.wrap(op, err)
 }
 
 func (e *Endpoint) room(to av.Addr) error {
@@ -141,4 +143,37 @@ func (e *Endpoint) room(to av.Addr) error {
 		return ErrAgain
 	}
 	return err
+}
+
+// awaitRoom calls try each time that op may have room, until it is done. It returns try's last error, or that of
+// the peer if it fails meanwhile, and why the wait was cut short.
+func (e *Endpoint) awaitRoom(ctx context.Context, op *Op, try func() (done bool, err error)) (err, cut error) {
+	for done := false; !done && cut == nil; {
+		w := e.waiters(op)
+		signal, failures := &e.changed, uint64(0)
+		if w != nil {
+			signal, failures = &w.Signal, w.Failures
+		}
+		cut = e.loop.Wait(ctx, signal, func() bool {
+			if w != nil && w.Failures != failures {
+				done, err = true, w.Err
+			} else {
+				done, err = try()
+			}
+			return done || e.waiters(op) != w
+		})
+		if w != nil {
+			w.NotifyOne() // in case this call has left a place unused
+		}
+	}
+	return err, cut
+}
+
+// waiters returns where op waits for room, or nil if that is with all others.
+func (e *Endpoint) waiters(op *Op) *driver.Waiters {
+	inner, ok := e.inner.(driver.PeerWaiter)
+	if r, err := e.record(op.Peer, true); ok && err == nil && !driver.OpKind(op.Kind).Receives() {
+		return inner.Waiters(r)
+	}
+	return nil
 }

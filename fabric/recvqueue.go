@@ -66,5 +66,5 @@ func (q *RecvQueue) Do(ctx context.Context, op *Op) (cq.Entry, error) {
 func (q *RecvQueue) Cancel(token any) bool { return q.endpoint().Cancel(token) }
 
 // Close ends the posted receives with [ErrClosed] (fi_close). Its endpoints receive nothing more. A message
-// that is arriving gets 10 s to finish, and then its connection is reset.
+// that is arriving gets 10 s to finish.
 func (q *RecvQueue) Close() error { return q.endpoint().Close() }

@@ -121,9 +121,9 @@ func (r *Region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 	return r.inner.Wait(ctx, ready)
 }
 
-// Close ends remote access, and frees memory that came from Alloc (fi_close). A peer's transfer that is
-// under way gets a second to finish, and then its connection is reset. The program's own operations on the
-// memory must have completed.
+// Close ends remote access, and frees memory that came from Alloc (fi_close). It does not wait for peers:
+// their accesses that are under way fail with [ErrAccess], and nothing lands after it has returned. The program's
+// own operations on the memory must have completed.
 func (r *Region) Close() (err error) {
 	if r == nil || r.inner == nil {
 		return errNotOpened("region")

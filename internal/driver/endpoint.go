@@ -13,11 +13,12 @@ type EndpointAttr struct {
 	Source string
 	Adopt  net.Listener // a bound socket for tcp to take over, or nil; Source is its address
 	AV     *addr.Table
-	Tx, Rx Lane
+	Tx, Rx Completions
 	Events Events
 	Shared Endpoint // from RecvSharer, or nil
 
-	// Changed is to be notified when Room or Drained may give a new answer.
+	// Changed is to be notified when Drained may give a new answer, or a post that had no room may have some,
+	// unless that waits among a peer's Waiters.
 	Changed *progress.Signal
 
 	PeerTimeout      time.Duration
@@ -39,19 +40,19 @@ type Endpoint interface {
 	Name() string
 	// Peer returns the record of a MSG endpoint's peer, or nil, and needs no lock.
 	Peer() *addr.Record
-	// Post accepts op, to complete it exactly once through a Lane, perhaps before it returns.
+	// Post accepts op, to complete it exactly once through its Completions, perhaps before it returns.
 	// Until then it keeps op.Call.Handle set. If it returns an error, op had no effect. A full
 	// queue is a bare fault.ErrAgain.
 	Post(op *Op) error
 	// Room returns what Post would for want of room or of a connection, for a transmit to a peer.
 	Room(to *addr.Record) error
-	// Cancel completes one unstarted operation that has this token with ErrCanceled. The token is
-	// comparable. Blocking operations are never meant.
+	// Cancel ends one operation that has this token, as Handle.Withdraw does, or reports that it cannot. The
+	// token is Comparable. Blocking operations are never meant.
 	Cancel(token any) bool
 	// Stats returns the counts so far.
 	Stats() Stats
 	// Shutdown starts to deliver what was accepted and then to disconnect. Posted receives end with
-	// ErrClosed. Only receives are posted from now on, for the messages that are kept.
+	// ErrClosed. Only receives are posted from now on, for the messages that have arrived.
 	Shutdown()
 	// Drained reports whether Shutdown has finished.
 	Drained() bool
@@ -63,22 +64,34 @@ type Endpoint interface {
 	Close() error
 }
 
-// Express is an Endpoint with short ways for the commonest operations. Each does all or nothing.
-type Express interface {
-	// SendNow sends a message of up to InjectSize, with only ExpressFlags, if nothing is in its way. It has then
-	// finished with buf, and the caller completes the operation. Otherwise it does nothing, and the caller posts.
-	SendNow(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, blocking bool) (sent bool)
-	// RecvNow posts a receive into one buffer, with only ExpressFlags, unless it might end at once or be refused.
-	RecvNow(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, token any, call *Call) (posted bool)
-	// AccessNow starts a write or read of one piece of up to InjectSize, with only ExpressFlags, if it can go
-	// past the peer's CPU at once. It has then been posted.
-	AccessNow(to *addr.Record, buf []byte, piece *Piece, kind OpKind, flags Flags, call *Call, token any) (posted bool)
-	// Settle gives the calls that RecvNow took their Handle.
-	Settle()
+// FastPath is an Endpoint that takes the commonest operations without an Op, which costs as much as they do. They
+// have one buffer, and only FastFlags. Each method either does as Post, or does nothing and reports false.
+type FastPath interface {
+	// TrySend is for a message of up to InjectSize.
+	TrySend(to *addr.Record, buf []byte, tag uint64, kind OpKind, flags Flags, call *Call, token any) (posted bool)
+	// TryRecv is for a receive.
+	TryRecv(from *addr.Record, buf []byte, tag, ignore uint64, kind OpKind, flags Flags, call *Call, token any) (posted bool)
+	// TryAccess is for a write or read of one piece of up to InjectSize.
+	TryAccess(to *addr.Record, buf []byte, piece *Piece, kind OpKind, flags Flags, call *Call, token any) (posted bool)
 }
 
-// ExpressFlags are those that Express takes.
-const ExpressFlags = Inject | NoCompletion | More | Local
+// FastFlags are those that FastPath takes.
+const FastFlags = Inject | NoCompletion | More | Local
+
+// PeerWaiter is an Endpoint whose transmits wait for room at each peer apart.
+type PeerWaiter interface {
+	// Waiters returns those of a peer for which Room has said ErrAgain, or else nil.
+	Waiters(to *addr.Record) *Waiters
+}
+
+// Waiters is the calls that wait for room at one peer. One is woken for each place that comes free, and wakes the
+// next if it leaves that place unused. All are woken if the peer fails, or its name comes to mean another.
+type Waiters struct {
+	progress.Signal
+	// Failures counts the times that the peer has failed. Whoever waited through one ends with Err.
+	Failures uint64
+	Err      error
+}
 
 // Stats is fabric.Stats, which documents each field.
 type Stats struct {

@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"reflect"
+
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/atomics"
@@ -60,6 +62,7 @@ const (
 	Peek
 	Claim
 	Discard
+	Background
 )
 
 // Op is an operation that package fabric has checked against the Info's Caps and Limits. It is
@@ -106,9 +109,15 @@ type Call struct {
 
 // Handle is a provider's record of an operation that has not completed.
 type Handle interface {
-	// Withdraw completes the operation with cause if that leaves no effect, now or soon.
-	// Otherwise it lets it run.
+	// Withdraw ends the operation, now or soon, if that disturbs no other. It ends with cause if it had no
+	// effect, and else with fault.Aborted of that, unless it can be finished without its caller.
 	Withdraw(cause error)
 	// Abort completes the operation with cause, whatever it takes. The caller waits until it has.
 	Abort(cause error)
+}
+
+// Comparable reports whether a token can be found again, which a NaN cannot.
+func Comparable(token any) bool {
+	v := reflect.ValueOf(token)
+	return token == nil || v.Comparable() && v.Equal(v) //nolint:gocritic // that is the test
 }

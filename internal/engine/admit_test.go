@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 func TestMaxPeersCountsDialsThatAreBeingAnswered(t *testing.T) {

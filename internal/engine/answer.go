@@ -1,123 +1,139 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/go-ofi/gofabric/cq"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/session"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
-// This file is what a sender learns from its link and its peer.
+// This file is what a sender learns from its peer.
 
-// Sent implements link.Sink.
-func (c *conn) Sent() {
-	c.life.heard = true
-	c.out.lent.Pop().release(nil)
-	c.nudge()
-}
-
-// Writable implements link.Sink.
-func (c *conn) Writable() {
-	c.life.heard = c.life.heard || c.out.full // only a peer that reads makes room
-	c.out.full = false
-	c.markDirty()
-}
-
-// nudge asks for service if a completion may have unblocked a fence, a read or a goodbye.
-func (c *conn) nudge() {
-	if c.needsNudge() {
-		c.markDirty()
+// takeAck takes the peer's count of the frames that it has received.
+func (c *conn) takeAck(count uint32) bool {
+	if !c.Acknowledge(count) {
+		return false
 	}
-}
-
-func (c *conn) needsNudge() bool { return c.peer.queue.Len() > 0 || c.ep.closing || c.gotBye }
-
-// waitsForAck reports whether an acknowledgement could do more than raise the count.
-func (c *conn) waitsForAck() bool { return c.out.awaiting.Len() > 0 || c.needsNudge() }
-
-// onAck takes a Go peer's count of the operations that it has received.
-func (c *conn) onAck(count uint32) bool {
-	out := &c.out
-	newly := uint64(count - uint32(out.acked))
-	if newly > out.sent-out.acked {
-		return c.fail(link.Violation("it acknowledged more than was sent"))
+	for c.awaiting.Len() > 0 && c.awaiting.First().number <= c.Acked() {
+		c.awaiting.First().finish(nil)
 	}
-	out.acked += newly
-	for t := out.awaiting.First(); t != nil && t.number <= out.acked; t = out.awaiting.First() {
-		out.awaiting.Pop().finish(nil)
+	if c.Blocked() || c.Leaving() || c.lanes[background].Len() > 0 {
+		c.wakeIfWaiting()
 	}
-	c.nudge()
 	return true
 }
 
-// onForeignAck completes the oldest operation that asked a C peer for one.
-func (c *conn) onForeignAck() bool {
-	t := c.out.awaiting.Pop()
+// onClearToSend sends the payload of a rendezvous, unless that has been canceled meanwhile.
+func (c *conn) onClearToSend(h *wire.Header) bool {
+	t := c.byID[h.ID]
 	if t == nil {
-		return c.fail(link.Violation("it sent an acknowledgement that nothing waits for"))
-	}
-	c.out.acked = t.number
-	t.finish(nil)
-	c.nudge()
-	return true
-}
-
-func (c *conn) onDeny(h *link.Header) bool {
-	out := &c.out
-	if !c.onAck(h.ID-1) || out.acked == out.sent {
-		return c.fail(link.Violation("it denied an access that was not made"))
-	}
-	out.acked++
-	err := denial(h.Tag).err()
-	if t := out.awaiting.First(); t != nil && t.number == out.acked {
-		out.awaiting.Pop().finish(err)
 		return true
 	}
-	entry := c.ep.Tx.Report(nil, 0, c.ep.wrap("write", c.peer, err)) // it has completed already
-	entry.Flags, entry.Source = cq.Write, c.peer.source()
+	if t.stage != &c.requesting || h.Size > uint64(t.size) {
+		return c.Fail(wire.Violation("it cleared what was not requested"))
+	}
+	t.frame, t.matches, t.from, t.offset, t.unsent = wire.Payload, h.Tag, t.memory, 0, int(h.Size)
+	c.reply(t, replies)
 	return true
 }
 
-func (c *conn) onGrant(h *link.Header) bool {
-	t := c.out.offers[h.ID]
-	if t == nil || h.Size > uint64(t.size) {
-		return c.fail(link.Violation("it granted what was not offered"))
+func (c *conn) reply(t *transmit, l lane) {
+	t.moveTo(&c.lanes[l])
+	c.Wake()
+	c.Watch()
+}
+
+func (c *conn) onResponse(h *wire.Header, payload []byte) bool {
+	t := c.byID[h.ID]
+	switch {
+	case t == nil || t.stage != &c.reading || h.Size != uint64(t.size) || c.responseTo(t) != nil:
+		return c.Fail(wire.Violation("it responded with %d bytes to no such read", h.Size))
+	case t.err != nil: // a tombstone
+		t.finish(nil)
+	case len(payload) == t.size:
+		t.memory.fill(payload)
+		t.finish(nil)
+	case c.mayBeginTransfer():
+		x := c.beginTransfer(t.size)
+		x.read, x.into = t, t.memory
+		t.loans++
 	}
-	delete(c.out.offers, h.ID)
-	t.frame, t.started, t.unsent = link.Payload, false, int(h.Size)
-	c.reply(t)
+	c.wakeIfWaiting()
+	return !c.Broken()
+}
+
+// responseTo returns the transfer that is filling a read's memory, or nil.
+func (c *conn) responseTo(t *transmit) *transfer {
+	if i := slices.IndexFunc(c.transfers, func(x *transfer) bool { return x.read == t }); i >= 0 {
+		return c.transfers[i]
+	}
+	return nil
+}
+
+// onRefused takes the peer's Abort of an operation of this end's.
+func (c *conn) onRefused(id uint64, why wire.Reason) bool {
+	t := c.byID[id]
+	if first := c.awaiting.First(); t == nil && first != nil && first.id == id {
+		t = first // the frame has acknowledged all before it
+	}
+	switch {
+	case id > c.LastSent() || t != nil && t.kind.Sends() != (why == wire.Unmatched) || why == wire.Unmatched && t != nil && t.frame == wire.Message:
+		return c.Fail(wire.Violation("it aborted an operation that it cannot"))
+	case why == wire.Unmatched:
+		c.requestAgain(t)
+	case t != nil:
+		if t.owed && t.err == nil {
+			c.peer.denied(t.flags, why.Denial())
+		}
+		if x := c.responseTo(t); x != nil {
+			c.endTransfer(x)
+		}
+		if t.loans > 0 {
+			c.Confirm(c.LastSent()) // the chunks that it has discarded are in the log
+		}
+		t.finish(why.Denial())
+	case why != wire.Canceled && !c.wasCanceled(id):
+		c.peer.deniedLate(why.Denial())
+	}
+	c.wakeIfWaiting()
 	return true
 }
 
-func (c *conn) onRevoked(h *link.Header) bool {
-	t := c.out.offers[h.ID]
-	if t == nil && c.gotClosing {
-		return true // that has failed it already
+// requestAgain has a rendezvous, or nil, wait for another match.
+func (c *conn) requestAgain(t *transmit) {
+	switch {
+	case t == nil:
+	case t.err != nil: // it has been canceled, and has no payload to send again
+		c.sendAbort(t)
+		t.finish(nil)
+	case c.PeerIsClosing():
+		c.peer.failTogether(session.ErrPeerClosed, func() { t.finish(session.ErrPeerClosed) })
+	default:
+		if t.transfer = 0; c.sole == t {
+			c.sole = nil
+		}
+		t.moveTo(&c.requesting)
+		c.Wake()
 	}
-	if t == nil || t.revoked == nil {
-		return c.fail(link.Violation("it gave back an offer that was not revoked"))
-	}
-	delete(c.out.offers, h.ID)
-	t.finish(t.revoked)
-	c.nudge()
-	return true
 }
 
-func (c *conn) beginResponse(h *link.Header) bool {
-	t := c.out.reading.First()
-	if t == nil {
-		return c.fail(link.Violation("it responded to no read"))
+// denied notes an access that has failed at its target. If its success would have gone unreported, a program
+// relies on its next fence.
+func (p *peer) denied(flags driver.Flags, err error) {
+	if flags&driver.NoCompletion != 0 && p.unfenced == nil {
+		p.unfenced = err
 	}
-	size := uint64(t.size)
-	if h.Tag != 0 {
-		size, c.in.denied = 0, denial(min(h.Tag, uint64(deniedOther)))
-	}
-	if h.Size != size {
-		return c.fail(link.Violation("it responded with %d bytes to a read of %d", h.Size, size))
-	}
-	c.in.into = t.into
-	return true
 }
 
-func (c *conn) finishResponse() {
-	c.out.reading.Pop().finish(c.in.denied.err())
-	c.nudge()
+// deniedLate reports one that has completed already. While the queue is full, one entry stands for all.
+func (p *peer) deniedLate(err error) {
+	p.denied(driver.NoCompletion, err)
+	queue := p.ep.Tx.CQ
+	if queue.Full() && queue.Taken() < p.lateDenial {
+		return
+	}
+	entry := p.ep.Tx.Report(nil, 0, p.ep.wrap("write", p, err))
+	entry.Flags, entry.Source, p.lateDenial = cq.Write, p.Source(), p.ep.newestEntry()
 }

@@ -3,123 +3,94 @@ package engine
 import (
 	"time"
 
-	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/list"
 )
 
-// conn is the engine's state for one link, and that link's sink.
+// conn is the operations on one session. It implements session.Handler, and so is its link's sink.
 type conn struct {
-	domain *domain
 	ep     *endpoint
 	peer   *peer
+	credit flow.Sender
+	window flow.Window
+	// refused has a bit for each kind of operation that the peer cannot be sent.
+	refused    uint16
+	lastInject uint64 // the newest frame that ended a transmit which wrote no entry
+	session.Session
 
-	link       link.Link
-	briefer    link.Briefer
-	pack       *link.Pack
-	direct     link.Direct // or nil
-	maxPayload int
-	foreign    bool
-	nonce      uint64
-	via        string
+	// Transmits that have started, by stage.
+	lanes            [laneCount]stage
+	requesting       stage // a rendezvous waits for its match
+	awaiting         stage // an acknowledgement, in order of number
+	reading          stage // a response
+	departing        stage // to have left this process, in order of position
+	byID             map[uint64]*transmit
+	started          int // how many of them have a caller
+	turn             lane
+	sole             *transmit // the transfer that a Serial link is in the middle of
+	lastAccess       uint64    // the newest frame that a direct access must not pass
+	canceledAccesses []canceledAccess
+	refusing         bool // the peer's Closing has been acted on
+	direct           bool // the link is a link.Direct
 
-	opened bool
-	broken error // the next service ends it
-	ended  bool
+	// What is being received.
+	chunk
+	transfers []*transfer
+	requests  map[uint64]*message // rendezvous, by id
+	matched   list.List[message]  // that have a receive, and are not whole
+	holdNode  list.Node[conn]     // in inbox.holders, while there are any
+	stall
 
-	dirtyNode list.Node[conn]
-	dirty     bool
-
-	out    outbound
-	in     inbound
-	window window
-	life   life
-
-	// The goodbye, each way.
-	sentClosing, sentBye, gotClosing, gotBye bool
-	refusing                                 bool // gotClosing has been acted on
-	grace                                    *time.Timer
+	grantDue    bool
+	starved     bool // it is in inbox.starved
+	starvedNode list.Node[conn]
+	retrying    bool      // it is in domain.fullQueues
+	fullSince   time.Time // zero unless the peer has no credit
+	fullTimed   bool      // it is in domain.fullCredit, or has been logged
 }
 
-// start makes a connection of l, or closes l.
-func (p *peer) start(l link.Link) (*conn, error) {
-	e, limits := p.ep, l.Limits()
-	c := &conn{domain: e.domain, ep: e, peer: p, link: l, maxPayload: limits.MaxPayload, foreign: limits.Foreign}
-	c.direct, _ = l.(link.Direct)
-	if c.briefer, _ = l.(link.Briefer); c.briefer == nil {
-		c.briefer = (*expander)(c)
-	}
-	c.pack = c.briefer.Pack()
-	if err := l.Start(c); err != nil {
-		l.Close()
-		return nil, fault.New(fault.ErrUnreachable, "%w", err)
-	}
-	p.conns = append(p.conns, c)
-	e.conns++
-	e.domain.conns[c] = struct{}{}
-	e.domain.loop.Stir()
-	c.watch()
-	return c, nil
-}
-
-// markDirty asks for service: at the end of this poll, or else at the next, or by the loop's timer.
-func (c *conn) markDirty() {
-	if c.dirty || c.ended {
-		return
-	}
-	d := c.domain
-	c.dirty = true
-	d.dirty.Push(&c.dirtyNode, c)
-	if !d.polling {
-		d.loop.Defer()
-	}
-}
-
-func (c *conn) markClean() {
-	if c.dirty {
-		c.dirty = false
-		c.domain.dirty.Remove(&c.dirtyNode)
-	}
-}
-
-// fail ends c at its next service. It returns false, which is what tells a link to stop.
-func (c *conn) fail(cause error) bool {
-	if c.broken == nil {
-		c.broken = cause
-		c.markDirty()
-	}
-	return false
-}
-
-// service does all that c has to do now, and writes it out. It is never called from inside a link.
-func (c *conn) service() {
-	c.markClean()
-	if c.broken != nil {
-		c.end(c.broken)
-		return
-	}
-	if !c.opened && c.window.heardCredit {
-		if c.peer.conn != c {
-			c.choose()
+func (p *peer) NewSession(limits link.Limits) *session.Session {
+	e := p.ep
+	c := &conn{ep: e, peer: p, window: p.account.NewWindow(), grantDue: true}
+	c.Init(e.domain.sessions, c, limits, e.PeerTimeout)
+	for kind := range lastKind + 1 {
+		if c.refusal(kind) != nil {
+			c.refused |= 1 << kind
 		}
-		c.open()
-		c.markClean()
 	}
-	if c.in.resume {
-		c.in.resume = false
-		c.link.Resume()
-		c.domain.loop.Stir()
+	return &c.Session
+}
+
+func (c *conn) Opened() {
+	e, p := c.ep, c.peer
+	if _, c.direct = c.Link().(link.Direct); !c.Current() {
+		return
 	}
-	c.pump()
-	leaving := c.ep.closing || c.gotClosing || c.gotBye
-	if leaving {
-		c.sayGoodbye()
+	p.conn, p.lost, p.needed = c, nil, time.Time{}
+	if e.stats.Connects++; p.lostBefore {
+		e.stats.Reconnects++
 	}
-	gone := c.link.Flush()
-	if !gone {
-		c.domain.loop.Stir()
+	e.domain.logger.Info("connected", "peer", p.Name())
+}
+
+func (c *conn) Work() (work session.Work) {
+	e, p := c.ep, c.peer
+	for i := range c.lanes {
+		if c.lanes[i].Len() > 0 {
+			work |= session.Sending
+		}
 	}
-	if leaving {
-		c.endIfDone(gone)
+	if c.started > 0 {
+		work |= session.Awaiting
 	}
+	if p.pending > 0 {
+		work |= session.Pending
+	}
+	awaited := p.directed.Len() > 0 || e.only != nil && e.Shared == nil && e.inbox.posted > 0
+	if len(c.transfers)+c.matched.Len()+c.due > 0 || awaited && p.conn == c {
+		work |= session.Receiving
+	}
+	return work
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 func TestAFullQueueAloneRunsNoTimer(t *testing.T) {
@@ -20,8 +20,9 @@ func TestAFullQueueAloneRunsNoTimer(t *testing.T) {
 		rx := must(d.OpenCQ(cq.Attr{Size: 1}))
 		ep, _, err := d.Dial(t.Context(), "mock://peer", nil, fabric.EndpointAttr{RxCQ: rx, PeerEnvelopes: 1})
 		must(0, must(ep, err).PostRecv(nil, av.Any, nil))
-		mock.do(func() { mock.present(link.Header{Kind: link.Credit}, false) })
-		mock.do(func() { mock.present(link.Header{Kind: link.Message}, false) })
+		mock.say(wire.Header{Kind: wire.Credit})
+		synctest.Wait()
+		mock.say(wire.Header{Kind: wire.Message})
 		time.Sleep(time.Second)
 		before := mock.flushes.Load()
 		time.Sleep(time.Second)

@@ -28,11 +28,12 @@ func (c *cursor) fill(b []byte) {
 	}
 }
 
-// drain copies out all that is left, and returns its length.
-func (c *cursor) drain(to []byte) (n int) {
-	for len(c.ahead()) > 0 {
-		n += copy(to[n:], c.piece)
-		c.piece = nil
+// read copies out the next bytes, until to is full or none is left, and returns their number.
+func (c *cursor) read(to []byte) (n int) {
+	for n < len(to) && len(c.ahead()) > 0 {
+		copied := copy(to[n:], c.piece)
+		c.skip(copied)
+		n += copied
 	}
 	return n
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 func TestClosingADomainEndsItsDials(t *testing.T) {

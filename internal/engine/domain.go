@@ -6,10 +6,11 @@ import (
 	"math"
 
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/list"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // Caps is what the engine gives every link. A provider adds CapRemoteComm and CapTLS if it has them.
@@ -19,44 +20,50 @@ const Caps = driver.CapMsg | driver.CapTagged | driver.CapRMA | driver.CapAtomic
 	driver.CapReliable | driver.CapSendFirst | driver.CapAckedClose | driver.CapPeerFailure |
 	driver.CapAccessErrors | driver.CapTruncation
 
-// maxAtomicSize lets an operand and its values to compare share one small frame.
-const maxAtomicSize = link.SmallPayload / 2
+// maxAtomicSize lets an operand and its values to compare share one frame.
+const maxAtomicSize = wire.SmallPayload / 2
 
 // Limits is for the Info of a provider that is built on the engine.
 var Limits = driver.Limits{
-	InjectSize: link.SmallPayload, MaxMsgSize: math.MaxInt, MaxPrivateData: link.MaxPrivateData,
-	MaxAtomicSize: maxAtomicSize, MaxPieces: link.MaxPieces, RemoteDataSize: 8,
+	InjectSize: wire.SmallPayload, MaxMsgSize: math.MaxInt, MaxPrivateData: wire.MaxPrivateData,
+	MaxAtomicSize: maxAtomicSize, MaxPieces: wire.MaxPieces, RemoteDataSize: 8,
 }
 
-// domain implements driver.Domain for package fabric, and progress.Source for its loop.
+// domain implements driver.Domain.
 type domain struct {
+	receives  spares[receive]
+	transmits spares[transmit]
+	messages  spares[message]
+	transfers spares[transfer]
+
 	provider  string
 	loop      *progress.Loop
 	logger    *slog.Logger
 	transport link.Transport
+	sessions  *session.Group
+	endpoints map[*endpoint]struct{}
+	regions   map[uint64]*region // by key
 
-	conns   map[*conn]struct{}
-	dirty   list.List[conn] // those that need service
-	polling bool            // they are about to get it
-	flushes uint64          // a burst is the sends between two of these
+	stalls, fullQueues, fullCredit *session.Timer[*conn]
 
-	regions regions
-	clock   clock
-
-	transmits spares[transmit]
-	receives  spares[receive]
-	messages  spares[message]
-	discard   []byte // where unwanted payload goes
+	header wire.Header // of the frame that is being received
+	spare  []byte
 }
 
 // NewDomain returns a domain over the transport that open makes.
 func NewDomain(info driver.Info, a driver.DomainAttr, open func(link.Host) (link.Transport, error)) (driver.Domain, error) {
-	d := &domain{provider: info.Provider, loop: progress.New(), logger: a.Logger, conns: make(map[*conn]struct{})}
+	d := &domain{
+		provider: info.Provider, loop: progress.New(), logger: a.Logger,
+		endpoints: make(map[*endpoint]struct{}), regions: make(map[uint64]*region),
+	}
 	var err error
 	if d.transport, err = open(link.Host{Loop: d.loop, Logger: a.Logger}); err != nil {
 		return nil, err
 	}
-	d.loop.Drive(d, d.transport.Mode())
+	d.sessions = session.NewGroup(d.loop, d.transport)
+	d.stalls = session.NewTimer(d.sessions, stallTick, (*conn).checkStall)
+	d.fullQueues = session.NewTimer(d.sessions, fullQueueTick, (*conn).retryNotices)
+	d.fullCredit = session.NewTimer(d.sessions, fullCreditWarning/4, (*conn).warnOfFullCredit)
 	return d, nil
 }
 
@@ -66,70 +73,28 @@ func (d *domain) Resolve(ctx context.Context, name string) (string, error) {
 	return d.transport.Resolve(ctx, name)
 }
 
-func (d *domain) Poll() (worked bool) {
-	d.polling = true
-	d.flushes++
-	if worked = d.dirty.Len() > 0; worked {
-		d.serviceDirty()
-	}
-	if d.transport.Poll() {
-		worked = true
-	}
-	if d.dirty.Len() > 0 {
-		worked = true
-		d.serviceDirty()
-	}
-	d.polling = false
-	if d.dirty.Len() > 0 {
-		d.loop.Defer()
-	}
-	return worked
-}
+// scratchBytes returns memory for the length of one call.
+func (d *domain) scratchBytes() []byte { return d.spareBytes()[:wire.SmallPayload] }
 
-func (d *domain) Flush() {
-	d.flushes++
-	d.polling = true
-	d.serviceDirty()
-	d.polling = false
-	if d.dirty.Len() > 0 {
-		d.loop.Defer()
-	}
-}
+// discardBytes returns memory for bytes that nobody wants, which a link may fill at any time.
+func (d *domain) discardBytes() []byte { return d.spareBytes()[wire.SmallPayload:] }
 
-// serviceDirty makes one pass, so that a connection with much to send cannot keep input waiting.
-func (d *domain) serviceDirty() {
-	for n := d.dirty.Len(); n > 0 && d.dirty.Len() > 0; n-- {
-		d.dirty.First().service()
+func (d *domain) spareBytes() []byte {
+	if d.spare == nil {
+		d.spare = make([]byte, wire.SmallPayload+64<<10)
 	}
-}
-
-func (d *domain) Arm() (idle bool) {
-	if d.dirty.Len() > 0 {
-		return false
-	}
-	d.acknowledgeSoon()
-	return d.transport.Arm()
-}
-
-// locked runs work that comes from a goroutine of the engine's own, and sends what it gives rise to.
-func (d *domain) locked(work func()) {
-	d.loop.Lock()
-	defer d.loop.Unlock()
-	if !d.loop.Closed() {
-		d.polling = true
-		work()
-		d.Flush()
-	}
+	return d.spare
 }
 
 func (d *domain) Close() error {
 	d.loop.Lock()
-	for c := range d.conns { // of an endpoint that was opening as the domain closed
-		c.end(fault.Closed("domain"))
+	for e := range d.endpoints { // those that were opening as the domain closed
+		e.peers.Disconnect(fault.Closed("domain"))
 	}
-	d.revokeRegions()
-	d.clock.stop()
-	d.loop.Close()
+	for _, r := range d.regions {
+		r.revoke()
+	}
+	d.sessions.Close()
 	d.loop.Unlock()
 	return d.transport.Close()
 }

@@ -2,80 +2,67 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
-	"sync"
+	"errors"
 
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/engine/match"
+	"github.com/go-ofi/gofabric/internal/engine/peers"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/pages"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // endpoint implements driver.Endpoint, for RDM, for MSG and for a shared receive queue.
 type endpoint struct {
-	driver.EndpointAttr
 	domain *domain
-	name   string
 	inbox  *inbox
-	serial uint64 // numbers transmits in the order posted
-	stats  driver.Stats
-	burst  burst
+	// lastConn is where the last transmit went, which was posted to lastTo.
+	lastConn *conn
+	lastTo   *addr.Record
+	closing  bool
+	ended    error // what a MSG endpoint's receives get from now on
+	stats    driver.Stats
+	driver.EndpointAttr
 
-	peers    map[*peer]struct{}
-	conns    int
-	byRecord []*peer // by addr.Record.Index
-
-	// An RDM endpoint has these.
-	id       uint64
-	listener driver.Listener
-	byID     map[uint64]*peer
-	rivals   map[string]*peer // peers that claim the name of a connected one
-	dials    sync.WaitGroup
-
-	newcomers map[*link.Hello]struct{} // dials that are being answered, and will be peers
-
-	// A MSG endpoint has these.
-	only       *peer
-	onlyRecord *addr.Record
-	ended      error // what receives get from now on
+	name      string
+	peers     *peers.Directory
+	only      *peer                  // a MSG endpoint's
+	transmits match.Posted[transmit] // those that Cancel can find
+	serial    uint64                 // numbers transmits in the order posted
 
 	recvQueue   bool // it only supplies other endpoints' receives
-	closing     bool
 	undelivered tally
 }
 
 func (d *domain) newEndpoint(a driver.EndpointAttr) *endpoint {
 	a.PeerBytes = pages.Most(a.PeerBytes) // a peer may claim all of it for one message
-	e := &endpoint{EndpointAttr: a, domain: d, peers: make(map[*peer]struct{})}
+	e := &endpoint{EndpointAttr: a, domain: d}
 	if shared, ok := a.Shared.(*endpoint); ok {
 		e.inbox = shared.inbox
 	} else {
-		e.inbox = &inbox{owner: e}
+		e.inbox = &inbox{owner: e, spares: &d.receives, depth: a.RxDepth, pool: flow.Pool{Cap: a.MaxKeptBytes}}
 	}
+	e.peers = peers.New(peers.Config{
+		EndpointAttr: &e.EndpointAttr, Transport: d.transport, Sessions: d.sessions, Logger: d.logger,
+		NewUser: e.newPeer, Changed: e.Changed.Notify,
+	})
 	return e
 }
 
-func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
+func (d *domain) OpenEndpoint(a driver.EndpointAttr) (_ driver.Endpoint, err error) {
 	e := d.newEndpoint(a)
-	e.id, e.byID, e.newcomers = random(), make(map[uint64]*peer), make(map[*link.Hello]struct{})
-	named := make(chan struct{})
-	defer close(named)
-	listener, err := d.transport.Listen(driver.ListenAttr{
-		DomainAttr: driver.DomainAttr{Logger: d.logger},
-		Source:     a.Source, Adopt: a.Adopt, MaxHandshakes: a.MaxHandshakes, Timeout: a.PeerTimeout,
-	}, func(r link.Request) {
-		<-named
-		e.answer(r)
-	})
-	if err != nil {
+	if e.name, err = e.peers.Listen(); err != nil {
 		return nil, err
 	}
-	e.listener, e.name = listener, listener.Name()
-	d.locked(func() { e.AV.Join(e) })
+	d.sessions.Locked(func() {
+		d.endpoints[e] = struct{}{}
+		e.AV.Join(e)
+	})
 	d.logger.Info("endpoint open", "name", e.name)
 	return e, nil
 }
@@ -88,7 +75,7 @@ func (d *domain) OpenRecvQueue(a driver.EndpointAttr) (driver.Endpoint, error) {
 
 func (d *domain) Dial(ctx context.Context, name string, data []byte, a driver.EndpointAttr) (driver.Endpoint, []byte, error) {
 	l, answer, err := d.transport.Dial(ctx, link.DialAttr{
-		Name: name, Hello: link.Hello{Type: driver.MSG, Data: data}, Source: a.Source,
+		Name: name, Own: wire.Handshake{Type: driver.MSG, Data: data}, Source: a.Source,
 		Timeout: a.PeerTimeout, Patience: a.HandshakeTimeout,
 	})
 	switch {
@@ -96,7 +83,7 @@ func (d *domain) Dial(ctx context.Context, name string, data []byte, a driver.En
 		e, err := d.connected(l, name, answer.Local, a)
 		return e, answer.Data, err
 	case ctx.Err() != nil:
-		return nil, nil, fault.New(fault.ErrCanceled, "%w", ctx.Err())
+		return nil, nil, fault.Canceled(ctx.Err())
 	}
 	return nil, answer.Data, dialError(err)
 }
@@ -107,31 +94,34 @@ func (d *domain) Accept(p connreq.Pending, data []byte, a driver.EndpointAttr) (
 		p.Refuse("the listener is of another provider than its domain")
 		return nil, fault.Invalid("the request is of another provider")
 	}
-	l, err := r.Accept(d.transport, link.Hello{Type: driver.MSG, Data: data})
+	l, err := r.Accept(d.transport, wire.Handshake{Type: driver.MSG, Data: data})
 	if err != nil {
 		return nil, dialError(err)
 	}
-	return d.connected(l, r.Peer(), r.Hello().Local, a)
+	return d.connected(l, r.Peer(), r.Handshake().Local, a)
+}
+
+// dialError makes sure that a transport's error matches a sentinel.
+func dialError(err error) error {
+	if peers.IsFinal(err) || errors.Is(err, fault.ErrUnreachable) {
+		return err
+	}
+	return fault.New(fault.ErrUnreachable, "%w", err)
 }
 
 // connected makes the MSG endpoint of a link whose handshake is done.
 func (d *domain) connected(l link.Link, peerName, ownName string, a driver.EndpointAttr) (driver.Endpoint, error) {
-	e := d.newEndpoint(a)
+	e, started, err := d.newEndpoint(a), false, fault.Closed("domain")
 	e.name = ownName
-	err := fault.Closed("domain")
-	d.locked(func() {
-		e.only, e.onlyRecord = e.newPeer(), e.AV.HoldApart(peerName)
-		e.only.records = []*addr.Record{e.onlyRecord}
-		var c *conn
-		if c, err = e.only.start(l); err != nil {
-			e.AV.Release(e.onlyRecord)
-			return
+	d.sessions.Locked(func() {
+		var p *peers.Peer
+		started = true
+		if p, err = e.peers.Connected(l, peerName); err == nil {
+			e.only, d.endpoints[e] = userOf(p), struct{}{}
+			e.Events.Raise(eq.Event{Kind: eq.Connected, Addr: p.Source(), Peer: peerName})
 		}
-		e.only.conn = c
-		c.open()
-		e.Events.Raise(eq.Event{Kind: eq.Connected, Addr: e.only.source(), Peer: peerName})
 	})
-	if e.only == nil {
+	if !started {
 		l.Close()
 	}
 	if err != nil {
@@ -140,31 +130,34 @@ func (d *domain) connected(l link.Link, peerName, ownName string, a driver.Endpo
 	return e, nil
 }
 
-func (e *endpoint) Name() string       { return e.name }
-func (e *endpoint) Peer() *addr.Record { return e.onlyRecord }
+func (e *endpoint) Name() string { return e.name }
+
+func (e *endpoint) Peer() *addr.Record {
+	if e.only == nil {
+		return nil
+	}
+	return e.only.Record()
+}
 
 func (e *endpoint) Stats() driver.Stats {
 	s := e.stats
-	s.Peers = len(e.peers)
-	s.RxPosted = e.inbox.waiting
-	for p := range e.peers {
-		s.KeptMessages += p.kept.envelopes
-		s.KeptBytes += p.kept.bytes
-		if p.connecting != nil {
+	s.Peers, s.RxPosted = e.peers.Len(), e.inbox.posted
+	for known := range e.peers.All() {
+		p := userOf(known)
+		s.KeptMessages += p.unexpected.Messages
+		s.KeptBytes += p.unexpected.Bytes
+		if p.IsDialling() {
 			s.Dialling++
 		}
-		for t := range p.waiting.All() {
-			s.TxWaiting++
-			s.TxWaitingBytes += t.size
+		if p.conn == nil {
+			continue
 		}
-		for _, c := range p.conns {
-			for _, t := range c.out.offers {
+		s.Connections++
+		for _, waiting := range []*stage{&p.waiting, &p.conn.requesting} {
+			for t := range waiting.All() {
 				s.TxWaiting++
 				s.TxWaitingBytes += t.size
 			}
-		}
-		if p.conn != nil && p.conn.opened {
-			s.Connections++
 		}
 	}
 	return s
@@ -176,18 +169,7 @@ func (e *endpoint) wrap(op string, p *peer, err error) error {
 	}
 	name := ""
 	if p != nil {
-		name = p.name()
+		name = p.Name()
 	}
 	return fault.Wrap(e.domain.provider, op, name, err)
-}
-
-// random returns an unpredictable number other than zero.
-func random() uint64 {
-	var b [8]byte
-	for {
-		_, _ = rand.Read(b[:]) // it cannot fail
-		if n := binary.LittleEndian.Uint64(b[:]); n != 0 {
-			return n
-		}
-	}
 }

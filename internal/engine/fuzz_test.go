@@ -14,7 +14,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // program is a fuzzer's input, read as choices. It gives zeros once it has run out.
@@ -42,25 +42,24 @@ func (p *program) number() uint64 {
 		1<<30, math.MaxInt32, math.MaxUint32, math.MaxInt64, math.MaxInt64+1, math.MaxUint64)
 }
 
-// frame returns any header that link.Header.Decode can. Left alone, its fields tend to agree.
-func (p *program) frame(kind link.Kind) link.Header {
-	h := link.Header{Kind: kind, Flags: link.Flags(p.next()), Size: p.number(), ID: uint32(p.next() % 4)}
-	h.Len = int(min(h.Size, math.MaxInt32))
-	if kind >= link.Offer {
-		h.Len = 0
+// frame returns any header. Left alone, its fields tend to agree.
+func (p *program) frame(kind wire.Kind) wire.Header {
+	h := wire.Header{Kind: kind, Flags: wire.Flags(p.next()), Size: p.number(), ID: uint64(p.next() % 12)}
+	if kind >= wire.Write && kind <= wire.Atomic {
+		h.NPieces, h.Pieces[0] = 1, wire.Piece{Key: choose[uint64](p, writableKey, readKey, 3), Addr: p.number(), Len: h.Size}
 	}
-	if kind >= link.Write && kind <= link.Atomic {
-		h.NPieces, h.Pieces[0] = 1, link.Piece{Key: choose[uint64](p, writableKey, readKey, 3), Addr: p.number(), Len: h.Size}
+	if kind == wire.Read {
+		h.Size = 0
 	}
-	if kind == link.Read {
-		h.Size, h.Len = 0, 0
+	if kind < wire.Chunk && h.Size <= wire.SmallPayload {
+		h.Len = int(h.Size)
 	}
 	for range choose(p, 0, 0, 1, 1, 2, 4) {
 		switch p.next() % 6 {
 		case 0:
 			h.Ack = uint32(p.number())
 		case 1:
-			h.Len = int(min(p.number(), math.MaxInt32))
+			h.Len = int(uint16(p.number()))
 		case 2:
 			h.Size = p.number()
 		case 3:
@@ -68,8 +67,8 @@ func (p *program) frame(kind link.Kind) link.Header {
 		case 4:
 			h.Tag, h.Data = p.number(), p.number()
 		default:
-			h.NPieces = p.next() % (link.MaxPieces + 1)
-			h.Pieces[p.next()%link.MaxPieces] = link.Piece{Key: uint64(p.next() % 4), Addr: p.number(), Len: p.number()}
+			h.NPieces = p.next() % (wire.MaxPieces + 1)
+			h.Pieces[p.next()%wire.MaxPieces] = wire.Piece{Key: uint64(p.next() % 4), Addr: p.number(), Len: p.number()}
 		}
 	}
 	return h
@@ -81,6 +80,8 @@ type victim struct {
 	ep      *fabric.Endpoint
 	peer    av.Addr
 	buffers []*buffer
+
+	frames, transfer, size, offset uint64 // what the peer has sent
 }
 
 // buffer lies between guards.
@@ -96,7 +97,7 @@ func (b *buffer) guardsHold() bool {
 	return isPoisoned(b.memory[:guardLen]) && isPoisoned(b.memory[len(b.memory)-guardLen:])
 }
 
-// FuzzSink feeds the engine any sequence of frames, among operations of its own. It must not panic,
+// FuzzSink feeds the engine any stream of frames, among operations of its own. It must not panic,
 // allocate on a peer's say-so, write where it may not, or lose a completion.
 func FuzzSink(f *testing.F) {
 	source := rand.NewChaCha8([32]byte{})
@@ -126,7 +127,7 @@ func allocated() uint64 {
 
 func endure(t *testing.T, p program) {
 	ctx, mode := t.Context(), p.next()
-	*mock = mockPeer{foreign: mode&1 != 0}
+	*mock = mockPeer{serial: mode&1 != 0}
 	hints := fabric.Hints{Provider: mockProvider, Type: []fabric.EndpointType{fabric.RDM, fabric.MSG}[mode>>1&1]}
 	f := must(fabric.OpenFabric(must(fabric.GetInfo(ctx, hints))[0]))
 	d := must(f.OpenDomain(fabric.DomainAttr{}))
@@ -149,7 +150,7 @@ func endure(t *testing.T, p program) {
 		synctest.Wait()
 		v.reap()
 		if s := v.ep.Stats(); s.KeptBytes > attr.PeerBytes || s.KeptMessages > attr.PeerEnvelopes {
-			t.Fatalf("more is kept than the allowance: %+v", s)
+			t.Fatalf("more is kept than there is credit for: %+v", s)
 		}
 	}
 	_ = f.Close() // it may well have lost something
@@ -171,22 +172,22 @@ func (v *victim) connect(p *program) {
 	}
 	_ = v.ep.TryInject(nil, v.peer)
 	pause(200 * time.Millisecond)
-	if credit := (link.Header{Kind: link.Credit, Size: choose[uint64](p, 10_000, 0, 1<<20), Tag: 8, Data: 2}); !mock.foreign {
-		mock.do(func() { mock.present(credit, false) })
-	}
+	mock.say(wire.Header{Kind: wire.Credit, Size: choose[uint64](p, 10_000, 0, 1<<20), Tag: 8, Data: 2})
+	v.frames = 1
 }
 
 func (v *victim) step(p *program) {
 	switch choice := p.next() % 32; {
-	case choice < 20:
-		kind := link.Kind(choice + 1)
-		if kind > link.Fragment {
-			kind += link.Offer - link.Fragment - 1
+	case choice < 17:
+		kind := wire.Message + wire.Kind(choice)
+		if kind > wire.Payload {
+			kind += wire.Chunk - wire.Payload - 1
 		}
-		h, windows := p.frame(kind), p.next()%2 == 1
-		if !mock.foreign || kind <= link.Grant && kind != link.Atomic || kind == link.Ack { // a link makes up no others for C
-			mock.do(func() { mock.present(h, windows) })
-		}
+		v.send(p, p.frame(kind))
+	case choice < 20: // the next chunk of the last transfer
+		h := wire.Header{Kind: wire.Chunk, ID: v.transfer, Tag: v.offset, Size: min(v.size-v.offset, choose[uint64](p, targetSize, 1, 9000))}
+		v.offset += h.Size
+		v.send(p, h)
 	case choice < 26:
 		v.post(p)
 	case choice == 26 && len(v.buffers) > 0:
@@ -198,26 +199,40 @@ func (v *victim) step(p *program) {
 	case choice == 29:
 		pause(choose(p, 2*time.Millisecond, 4*time.Second))
 	case choice == 30:
-		mock.do(func() { mock.sink.Down(io.EOF); mock.putOff = func() {} })
+		mock.do(func() { mock.sink.Down(io.EOF); mock.stopped = true })
 	case p.next() > 200:
 		go func() { _ = v.ep.Shutdown(context.Background()) }()
-	case !mock.foreign:
-		frames := p.packedMessages()
-		mock.do(func() { mock.sink.DeliverPacked(frames) })
+	default:
+		run := v.shortFrames(p)
+		mock.do(func() { mock.present(run, false) })
 	}
 }
 
-// packedMessages returns frames that lie end to end. Their sizes may be false, and the last may be cut short.
-func (p *program) packedMessages() (frames []byte) {
-	flags, ack := choose(p, 0, link.Tagged), choose[uint32](p, 0, 1, 2, 100)
-	for range p.next() % 6 {
-		size := choose(p, 8, 0, 5, 100, 101, math.MaxInt32)
-		h := link.Header{Kind: link.Message, Flags: flags, Ack: ack, Len: size, Size: uint64(size)}
-		header := make([]byte, h.EncodedLen())
-		h.Encode(header)
-		frames = append(append(frames, header...), noise[:link.Padded(min(size, 200))]...)
+// send presents a frame and as much of its payload as there is noise for, cut anywhere.
+func (v *victim) send(p *program, h wire.Header) {
+	size := uint64(h.Len)
+	if v.frames++; h.Kind == wire.Chunk {
+		size = h.Size
+	} else if h.Kind < wire.Chunk && h.Size > size {
+		v.transfer, v.size, v.offset = v.frames, h.Size, 0
 	}
-	return frames[:max(0, len(frames)-choose(p, 0, 0, 3, 40))]
+	b, windows := append(h.Append(nil), noise[:min(size, uint64(len(noise)))]...), p.next()%2 == 1
+	cut := min(int(p.next()), len(b))
+	mock.do(func() { mock.present(b[:cut], windows) })
+	mock.do(func() { mock.present(b[cut:], windows) })
+}
+
+// shortFrames returns a run of them. Their sizes may be false, and the last may be cut short.
+func (v *victim) shortFrames(p *program) (run []byte) {
+	flags, ack := choose(p, 0, wire.Tagged), choose[uint32](p, 0, 1, 2, 100)
+	for range p.next() % 6 {
+		var header [wire.ShortLen]byte
+		size := choose(p, 8, 0, 5, 100, 101, math.MaxUint16)
+		wire.NewShort(flags, 0, size, ack).Put(&header)
+		run = append(append(run, header[:]...), noise[:min(size, 200)]...)
+		v.frames++
+	}
+	return run[:max(0, len(run)-choose(p, 0, 0, 3, 40))]
 }
 
 func (v *victim) post(p *program) {

@@ -8,7 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // The endpoints of a domain share one timer, which the hastier sets again each time that it is used.

@@ -4,205 +4,262 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"maps"
 	"slices"
+	"time"
 
+	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/list"
 )
 
-var (
-	errPeerClosed = fault.New(fault.ErrUnreachable, "it has closed its endpoint (%w)", io.EOF)
-	errHungUp     = errors.New("it hung up without closing its endpoint; it may have exited or been killed")
-)
+// When a session ends, its peer has seen a prefix of what was sent. Nothing later may follow the gap until the
+// program knows of it.
 
-// end closes the link, and fails all that depended on it. It is never called from inside a link.
-func (c *conn) end(cause error) {
-	if c.ended {
+var errMayBeLost = errors.New("transmit(s) may not have arrived")
+
+// trouble is what has gone wrong with a peer.
+type trouble struct {
+	lost       error // a loss that no directed receive has been told of
+	lostBefore bool
+	unreported gap
+	failing    *failure // while its transmits are being failed together
+
+	unfenced   error  // a denial that the next fence is to fail with
+	lateDenial uint64 // the place in the TxCQ of the newest entry for one
+	overrun    error  // failures have filled the TxCQ, so transmits that need no slot are refused
+}
+
+// gap is a loss that the program has not been told of.
+type gap struct {
+	err   error
+	entry uint64 // the place in the TxCQ of the first entry that tells of it, or 0
+}
+
+// failure is one round of transmits that fail for one cause.
+type failure struct {
+	failed      int // that get an error of their own
+	unconfirmed int // that were reported sent
+	injects     int // that share an entry
+	told        bool
+	entry       uint64
+}
+
+// tally counts failures, and keeps the first cause.
+type tally struct {
+	count int
+	cause error
+}
+
+func (t *tally) add(n int, cause error) {
+	if t.count += n; t.cause == nil && n > 0 {
+		t.cause = cause
+	}
+}
+
+// newestEntry returns the place of the TxCQ's newest entry, which has been read once so many have been taken.
+func (e *endpoint) newestEntry() uint64 { return e.Tx.CQ.Taken() + uint64(e.Tx.CQ.Len()) }
+
+func (p *peer) untroubled() bool { return p.unreported.err == nil && p.overrun == nil }
+
+// takeUnreported returns the error that the next transmit is to end with, which tells the program.
+func (p *peer) takeUnreported() error {
+	g := p.unreported
+	if p.unreported = (gap{}); g.entry != 0 && p.ep.Tx.CQ.Taken() >= g.entry {
+		return nil
+	}
+	return g.err
+}
+
+func (p *peer) takeUnfenced() error {
+	err := fault.New(p.unfenced, "that was an earlier access, which this fence was to follow")
+	p.unfenced = nil
+	return err
+}
+
+// failTogether runs fail, which fails transmits with err, and then sees to it that the program hears of them.
+func (p *peer) failTogether(err error, fail func()) {
+	e, f := p.ep, new(failure)
+	p.failing = f
+	fail()
+	p.failing = nil
+	if f.injects > 0 {
+		entry := e.Tx.Report(nil, 0, e.wrap("inject", p, fault.New(err, "%d %w", f.injects, errMayBeLost)))
+		entry.Flags, entry.Source, f.entry = cq.Send, p.Source(), cmp.Or(f.entry, e.newestEntry())
+	}
+	if f.failed+f.unconfirmed == 0 {
 		return
 	}
-	e, p := c.ep, c.peer
-	c.link.Close()
-	c.markClean()
-	c.ended, c.broken = true, cause
-	c.unregister()
+	p.waiters.Failures, p.waiters.Err, f.told = p.waiters.Failures+1, err, f.told || p.waiters.Awaited()
+	p.waiters.Notify()
+	if !f.told {
+		p.unreported = gap{fault.New(err, "%d earlier %w, so this one was not sent", f.failed+f.unconfirmed, errMayBeLost), f.entry}
+		if p.conn != nil {
+			p.conn.Block()
+		}
+	}
+}
 
-	err, clean := c.explain(cause)
-	p.failing = true
-	c.failTransmits(err)
-	chosen := p.conn == c
-	if chosen {
-		p.conn = nil
+// reportFailure answers the caller of a transmit that has failed.
+func (t *transmit) reportFailure(err error) {
+	p, e := t.peer, t.peer.ep
+	f, inject := p.failing, t.flags&injected == injected && t.call == nil
+	if errors.Is(err, fault.ErrCanceled) || errors.Is(err, fault.ErrAborted) {
+		f = nil // its caller has given it up, which is no loss
 	}
-	if chosen && c.opened && !c.refusing {
-		p.failUnstarted(err)
+	if (f != nil || errors.Is(err, fault.ErrUnsupported)) && (inject || e.closing) {
+		e.undelivered.add(1, err)
 	}
-	c.failArrivals(err)
-	if chosen && c.opened {
+	if f != nil {
+		if f.failed++; t.reported && t.number > t.conn.Acked() {
+			f.unconfirmed--
+		}
+		if inject && t.entry.Token == nil {
+			if f.injects++; e.Tx.Counter != nil {
+				e.Tx.Counter.Count(err)
+			}
+			return
+		}
+	}
+	if t.call == nil && t.flags&driver.NoCompletion != 0 && e.Tx.CQ.Full() && errors.Is(err, fault.ErrAccess) {
+		if p.overrun = fault.New(t.err, "that was an earlier access, and such failures have filled the TxCQ; read it"); p.conn != nil {
+			p.conn.Block()
+		}
+	}
+	switch t.report(err); {
+	case f == nil:
+	case t.call != nil:
+		f.told = true
+	default:
+		f.entry = cmp.Or(f.entry, e.newestEntry())
+	}
+}
+
+func failAll(err error, stages ...*stage) {
+	for _, s := range stages {
+		for s.Len() > 0 {
+			s.First().finish(err)
+		}
+	}
+}
+
+// Unreachable implements peers.User.
+func (p *peer) Unreachable(err error) {
+	p.failTogether(err, func() { failAll(err, &p.waiting, &p.queue) })
+	p.needed = time.Time{}
+	if p.conn != nil {
+		return
+	}
+	if p.dropTombstones(); p.lostBefore { // no reply will come; a peer that was never there may only be late
+		for _, r := range directedAt(p) {
+			r.fail(err)
+		}
+	}
+}
+
+// PeerClosing implements session.Handler.
+func (c *conn) PeerClosing() {
+	p := c.peer
+	p.failTogether(session.ErrPeerClosed, func() {
+		if failAll(session.ErrPeerClosed, &c.requesting); p.conn == c {
+			failAll(session.ErrPeerClosed, &p.waiting, &p.queue)
+		}
+	})
+	c.refusing = true
+}
+
+// Retired implements session.Handler.
+func (c *conn) Retired() {
+	if c.peer.conn == c {
+		c.peer.lose(session.ErrPeerClosed, true)
+	}
+}
+
+// Ended implements session.Handler.
+func (c *conn) Ended(err error, clean bool) {
+	e, p := c.ep, c.peer
+	c.lent = false
+	c.window.Close()
+	c.setStarved(false)
+	e.inbox.easeStarved()
+	p.failTogether(err, func() {
+		c.failTransmits(err)
+		if p.conn == c && !c.refusing {
+			failAll(err, &p.waiting, &p.queue)
+		}
+	})
+	if c.failArrivals(err); p.conn == c {
 		p.lose(err, clean)
 	}
-	p.reportLostInjects()
-
-	if !c.opened && p.connecting != nil && !errors.Is(cause, io.EOF) && !errors.Is(cause, errDuplicate) {
-		p.connecting.cause = cause
-	}
-	if p.conn == nil && (chosen || !errors.Is(cause, io.EOF)) {
-		p.lastConn = c.nonce
-	}
-	e.Changed.Notify()
-	c.tellRecvQueue()
-	if len(p.conns) > 0 || p.admitting > 0 || !p.yieldToRival() {
-		p.advance()
-	}
-}
-
-func (p *peer) endConns(cause error) {
-	for _, c := range slices.Clone(p.conns) {
-		c.end(cause)
-	}
-}
-
-func (c *conn) unregister() {
-	e, p, d := c.ep, c.peer, c.domain
-	e.conns--
-	delete(d.conns, c)
-	d.clock.forget(c)
-	if c.grace != nil {
-		c.grace.Stop()
-	}
-	delete(e.inbox.starved, c)
-	e.inbox.granted -= c.window.granted.cost()
-	e.inbox.ease(true)
-	if p.conns = slices.DeleteFunc(p.conns, func(other *conn) bool { return other == c }); len(p.conns) > 0 {
-		return
-	}
-	if e.byID[p.id] == p {
-		delete(e.byID, p.id)
-	}
-	p.id = 0
-	maps.DeleteFunc(e.rivals, func(_ string, rival *peer) bool { return rival == p })
-}
-
-// explain turns the cause of c's end into the error of its operations.
-func (c *conn) explain(cause error) (err error, clean bool) { //nolint:revive // it is a result, not a failure
-	hungUp := errors.Is(cause, io.EOF)
-	switch {
-	case errors.Is(cause, fault.ErrClosed):
-		return cause, true
-	case c.gotBye, hungUp && c.foreign && c.in.kind == 0: // C has no other goodbye
-		return errPeerClosed, true
-	case hungUp:
-		cause = errHungUp
-	}
-	return fault.New(fault.ErrUnreachable, "%w", cause), false
 }
 
 // failTransmits fails those that have started, and accounts for those that were reported sent.
 func (c *conn) failTransmits(err error) {
-	out, p := &c.out, c.peer
-	unconfirmed := int(out.sent - out.acked)
-	fail := func(t *transmit) {
-		if t.holds == 1 && t.number > out.acked {
-			unconfirmed-- // it gets an error of its own
-		}
-		if c.foreign && t.kind >= driver.OpWrite && t.started && !errors.Is(err, fault.ErrClosed) {
-			t.release(fault.New(err, "that is also how C libfabric says %w", fault.ErrAccess))
-		} else {
-			t.release(err)
+	f := c.peer.failing
+	f.unconfirmed = c.Unconfirmed()
+	c.DropLoans(err)
+	for _, x := range slices.Clone(c.transfers) {
+		if x.message == nil {
+			c.endTransfer(x)
 		}
 	}
-	for out.lent.Len() > 0 {
-		fail(out.lent.Pop())
+	failAll(err, &c.awaiting, &c.reading, &c.departing, &c.requesting)
+	for i := range c.lanes {
+		failAll(err, &c.lanes[i])
 	}
-	for _, started := range []*list.List[transmit]{&out.awaiting, &out.reading, &out.replies} {
-		for t := started.Pop(); t != nil; t = started.Pop() {
-			fail(t)
-		}
-	}
-	c.failOffers(err)
-	if t := out.current; t != nil {
-		out.current = nil
-		fail(t)
-	}
-	// A C peer confirms nothing unless it is asked to, so its leaving says nothing about what arrived.
-	if unconfirmed > 0 && (!c.foreign || errors.Is(err, fault.ErrClosed)) {
-		c.ep.undelivered.add(unconfirmed, c.ep.wrap("send", p, err))
-		if out.lastInject > out.acked {
-			p.lostInjects.add(unconfirmed, err)
-		}
+	if c.ep.undelivered.add(f.unconfirmed, c.ep.wrap("send", c.peer, err)); c.lastInject > c.Acked() {
+		f.injects += f.unconfirmed
 	}
 }
 
-func (c *conn) failOffers(err error) {
-	offers := slices.SortedFunc(maps.Values(c.out.offers), func(a, b *transmit) int { return cmp.Compare(a.serial, b.serial) })
-	c.out.offers = nil
-	for _, t := range offers {
-		t.finish(err)
-	}
-}
-
-// failUnstarted fails the transmits that no connection has taken. reportLostInjects must follow.
-func (p *peer) failUnstarted(err error) {
-	p.failing = true
-	for t := p.waiting.Pop(); t != nil; t = p.waiting.Pop() {
-		t.finish(err)
-	}
-	for t := p.queue.Pop(); t != nil; t = p.queue.Pop() {
-		t.finish(err)
-	}
-}
+func byTakersAge(a, b *message) int { return cmp.Compare(a.taker.Age, b.taker.Age) }
 
 // failArrivals drops the messages that are not whole. Their receives go last, so that none takes another of them.
+// One from any sender is not this sender's to fail, so it goes back to its place.
 func (c *conn) failArrivals(err error) {
-	in := &c.in
-	c.peer.admitting++ // or dropping its last message would forget it too soon
 	var takers []*receive
-	if in.receive != nil {
-		takers = append(takers, in.receive)
+	for _, m := range slices.SortedFunc(c.matched.All(), byTakersAge) {
+		takers = append(takers, m.part())
 	}
-	partial := slices.Collect(maps.Values(in.envelopes))
-	if in.kept != nil {
-		partial = append(partial, in.kept)
-	}
-	for _, m := range partial {
-		if m.taker != nil {
-			takers = append(takers, m.taker)
+	for m := range c.peer.messages.All() {
+		if m.conn == c {
+			m.lose(err)
 		}
-		m.lose(err)
 	}
-	in.drop()
-	slices.SortFunc(takers, func(a, b *receive) int { return cmp.Compare(a.place.Age, b.place.Age) })
 	for _, r := range takers {
-		r.interrupt(err)
+		if r.canceled == nil && (r.from != nil || r.multi != nil || r.box.owner.only != nil) {
+			r.finish(err)
+		} else {
+			r.putBack(err)
+		}
 	}
-	c.peer.admitting--
+	c.unhide()
 }
 
-// lose tells the user that p's connection has gone.
+// lose tells the user that p's session has gone.
 func (p *peer) lose(err error, clean bool) {
 	e := p.ep
-	p.reconnects = true
-	if e.closing {
+	p.conn, p.lostBefore, p.unfenced = nil, true, nil
+	if p.dropTombstones(); e.closing {
 		return
 	}
 	if !clean {
 		e.stats.Losses++
-		e.domain.logger.Warn("connection lost", "peer", p.name(), "cause", err)
+		e.domain.logger.Warn("connection lost", "peer", p.Name(), "cause", err)
 	}
-	event := eq.Event{Kind: eq.PeerLost, Addr: p.source(), Peer: p.name(), Err: e.wrap("connection to", p, err)}
+	event := eq.Event{Kind: eq.PeerLost, Addr: p.Source(), Peer: p.Name(), Err: e.wrap("connection to", p, err)}
 	if p == e.only {
 		event.Kind, e.ended = eq.Shutdown, err
 		if clean {
 			event.Err, e.ended = nil, io.EOF
 		}
 		if e.inbox.owner == e {
-			e.failPosted(e.ended)
+			e.inbox.failPosted(e.ended)
 		}
 	} else {
 		p.lost = err
-		for _, r := range e.inbox.directedAt(p) {
+		for _, r := range directedAt(p) {
 			r.unpost()
 			p.lost = err
 			p.tellOfLoss(r)
@@ -211,17 +268,11 @@ func (p *peer) lose(err error, clean bool) {
 	e.Events.Raise(event)
 }
 
-// tellOfLoss fails a directed receive that no kept message matches. A loss is remembered until one has been told
-// with all those messages read, so that it cannot slip between two receives; and no longer, since the peer may return.
+// tellOfLoss fails a directed receive that no message matches. A loss is remembered until one has been told with
+// all of the peer's messages read, so that it cannot slip between two receives; and no longer, since the peer may return.
 func (p *peer) tellOfLoss(r *receive) {
 	r.finish(p.lost)
-	if p.kept.envelopes == 0 && p.record().Inserted() {
+	if p.messages.Len() == 0 && p.Record().Inserted() {
 		p.lost = nil
-	}
-}
-
-func (e *endpoint) failPosted(err error) {
-	for r := range e.inbox.allPosted() {
-		r.Withdraw(err)
 	}
 }

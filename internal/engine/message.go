@@ -4,259 +4,257 @@ import (
 	"math"
 
 	"github.com/go-ofi/gofabric/internal/bufpool"
-	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/match"
+	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/engine/match"
+	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
-// envelope is what a receive's entry says of a message.
-type envelope struct {
+// messageInfo is what a receive's entry says of a message.
+type messageInfo struct {
 	peer      *peer
-	flags     link.Flags
+	flags     wire.Flags
 	size      int
 	tag, data uint64
 }
 
-// message is one that waits: for a receive, or as an offer, for its payload too.
+func (c *conn) infoOf(h *wire.Header) messageInfo {
+	info := messageInfo{peer: c.peer, flags: h.Flags, size: int(h.Size)}
+	if h.Flags&wire.Tagged != 0 {
+		info.tag = h.Tag
+	}
+	if h.Flags&wire.HasData != 0 {
+		info.data = h.Data
+	}
+	return info
+}
+
+func (i *messageInfo) side() *side { return &i.peer.ep.inbox.sides[i.flags&wire.Tagged] }
+
+// message is one that waits: for a receive, for its payload, or for both. It holds its share of its peer's credit
+// until then, so that a match can be undone.
 type message struct {
-	envelope
-	place   match.Message[message]
-	listed  bool // in inbox.kept
-	claim   any  // its key in inbox.claimed
-	charged bool // to its peer's allowance
+	messageInfo
+	place  match.Message[message]
+	node   list.Node[message] // in peer.messages
+	claim  any                // its key in inbox.claimed
+	hidden bool               // its sender has stalled
 
-	payload *bufpool.Buffer // nil for an offer
-	conn    *conn           // while its payload has yet to come
-	id      uint32          // of the offer
-	granted int
-	taker   *receive // has matched it meanwhile
-	err     error    // it was claimed, and then its payload was lost
+	payload  *bufpool.Buffer // unless it is a rendezvous, or goes straight to its taker
+	conn     *conn           // while its payload has yet to come
+	transfer *transfer       // while that is coming
+	err      error           // it was claimed, and then its payload was lost
+
+	request uint64 // the id of a rendezvous
+	matches uint64
+	cleared int
+
+	taker     *receive
+	matchNode list.Node[message] // in conn.matched
 }
 
-func (c *conn) envelopeOf(h *link.Header) envelope {
-	tag, data := tagAndData(h)
-	return envelope{peer: c.peer, flags: h.Flags, size: int(h.Size), tag: tag, data: data}
+func (e *endpoint) countArrivals(a flow.Amount) {
+	e.stats.MessagesReceived += uint64(a.Messages)
+	e.stats.BytesReceived += uint64(a.Bytes)
 }
 
-// tagAndData returns zero for either that the header does not claim to have.
-func tagAndData(h *link.Header) (tag, data uint64) {
-	if h.Flags&link.Tagged != 0 {
-		tag = h.Tag
-	}
-	if h.Flags&link.HasData != 0 {
-		data = h.Data
-	}
-	return tag, data
-}
-
-func (e *endpoint) countArrival(size int) {
-	e.stats.MessagesReceived++
-	e.stats.BytesReceived += uint64(size)
-}
-
-func (c *conn) beginMessage(h *link.Header) bool {
-	env := c.envelopeOf(h)
-	if !c.foreign && !c.charge(env.size) {
+// onMessage takes an eager message, or its start.
+func (c *conn) onMessage(h *wire.Header, payload []byte) bool {
+	info := c.infoOf(h)
+	whole := info.size == len(payload)
+	if !whole && !c.mayBeginTransfer() || !c.chargeOne(info.size) {
 		return false
 	}
-	in := &c.in
-	in.size = env.size
-	if r := c.ep.inbox.matchPosted(&env); r != nil {
-		r.conn = c
-		in.receive, in.into = r, r.memory()
+	if whole {
+		c.ep.countArrivals(flow.Amount{Messages: 1, Bytes: info.size})
+	}
+	r := c.ep.inbox.match(&info)
+	if r != nil && whole {
+		r.take(payload)
 		return true
 	}
-	if c.putsOff(env.size) {
-		return c.ep.closing // which discards it, to get at the acknowledgements behind it
+	m := c.newMessage(&info, 0)
+	if r == nil || r.room() < info.size { // what is cut off is kept too, in case the match is undone
+		m.payload = bufpool.Get(info.size)
+		copy(m.payload.Bytes, payload)
 	}
-	m := c.newMessage(env)
-	m.payload = bufpool.Get(env.size)
-	m.keep()
-	in.kept, in.into = m, cursor{piece: m.payload.Bytes}
-	return true
-}
-
-// putsOff stops reading from a C peer whose next message is beyond its allowance.
-func (c *conn) putsOff(size int) bool {
-	if !c.foreign || c.mayKeep(size) {
-		return false
-	}
-	c.ep.inbox.starve(c)
-	return true
-}
-
-// redirect sends the rest of a kept message straight to the receive that has taken it meanwhile.
-func (c *conn) redirect() {
-	in := &c.in
-	if m := in.kept; m.taker != nil {
-		in.receive, in.into, in.kept = m.taker, m.taker.memory(), nil
-		in.into.fill(m.payload.Bytes[:m.size-in.missing])
-		m.drop()
-	}
-}
-
-func (c *conn) finishMessage() {
-	in := &c.in
-	c.ep.countArrival(in.size)
-	if in.kept != nil {
-		c.redirect()
-	}
-	if in.kept != nil {
-		in.kept.conn = nil
-	} else if in.receive != nil {
-		in.receive.finish(nil)
-	}
-}
-
-func (c *conn) onOffer(h *link.Header) bool {
-	in := &c.in
-	if h.Size > math.MaxInt || in.envelopes[h.ID] != nil || c.foreign && len(in.envelopes) > math.MaxUint8 {
-		return c.fail(link.Violation("an offer is malformed, or its id is in use"))
-	}
-	if !c.foreign && !c.charge(0) {
-		return false
-	}
-	if c.ep.closing && !c.foreign {
-		return true // Closing tells the peer that it will not be granted
-	}
-	env := c.envelopeOf(h)
-	r := c.ep.inbox.matchPosted(&env)
-	if r == nil && c.putsOff(0) {
-		return c.ep.closing
-	}
-	m := c.newMessage(env)
-	if in.envelopes == nil {
-		in.envelopes = make(map[uint32]*message)
-	}
-	m.id, in.envelopes[h.ID] = h.ID, m
-	if r == nil {
-		m.keep()
+	if whole {
+		m.conn = nil
+	} else if m.transfer = c.beginTransfer(info.size); m.payload != nil {
+		m.transfer.message, m.transfer.into.piece = m, m.payload.Bytes
 	} else {
-		m.grantTo(r)
+		m.transfer.message, m.transfer.into = m, r.memory()
 	}
+	m.arrive(r)
 	return true
 }
 
-// grantTo asks for as much of an offered message as r has room for. A C peer sends it all regardless.
-func (m *message) grantTo(r *receive) {
-	c := m.conn
-	m.taker, r.conn = r, c
-	if m.granted = m.size; !c.foreign {
-		m.granted = min(m.size, r.room)
+func (c *conn) onRequestToSend(h *wire.Header) bool {
+	if h.Size > math.MaxInt {
+		return c.Fail(wire.Violation("it has a message of %d bytes", h.Size))
 	}
-	c.control(control{kind: link.Grant, id: m.id, size: uint64(m.granted)})
-	c.watch()
-}
-
-func (c *conn) beginPayload(h *link.Header) bool {
-	in := &c.in
-	m := in.envelopes[h.ID]
-	if m == nil || m.taker == nil || h.Size != uint64(m.granted) {
-		return c.fail(link.Violation("it sent a payload of %d bytes that was not granted", h.Size))
+	if !c.chargeOne(0) || c.ep.closing { // Closing tells the peer that it will not be cleared
+		return !c.Broken()
 	}
-	in.receive, in.into, in.size = m.taker, m.taker.memory(), m.size
-	in.flags = m.flags & link.WantAck // where a C peer puts it
-	m.drop()
+	info := c.infoOf(h)
+	m := c.newMessage(&info, c.Arriving())
+	if c.requests == nil {
+		c.requests = make(map[uint64]*message)
+	}
+	c.requests[m.request] = m
+	m.arrive(c.ep.inbox.match(&info))
 	return true
 }
 
-func (c *conn) onRevoke(h *link.Header) bool {
-	if m := c.in.envelopes[h.ID]; m != nil && m.listed {
-		m.drop()
-		c.control(control{kind: link.Revoked, id: h.ID})
+// onPayload takes that of a rendezvous, or its start, unless its match has been undone since it was cleared.
+func (c *conn) onPayload(h *wire.Header, payload []byte) bool {
+	m := c.requests[h.ID]
+	switch {
+	case m == nil || m.taker == nil || h.Tag != m.matches:
+	case h.Size != uint64(m.cleared) || m.transfer != nil:
+		return c.Fail(wire.Violation("it sent a payload of %d bytes that was not cleared", h.Size))
+	case m.cleared == len(payload):
+		into := m.taker.memory()
+		into.fill(payload)
+		m.finish()
+	case c.mayBeginTransfer():
+		m.transfer = c.beginTransfer(m.cleared)
+		m.transfer.message, m.transfer.into = m, m.taker.memory()
 	}
-	return true
+	return !c.Broken()
 }
 
-func (c *conn) newMessage(env envelope) *message {
-	m := c.domain.messages.get()
-	m.envelope, m.conn = env, c
+func (c *conn) newMessage(info *messageInfo, request uint64) *message {
+	p, box := c.peer, c.ep.inbox
+	m := c.ep.domain.messages.get()
+	box.ages++
+	m.messageInfo, m.conn, m.request = *info, c, request
+	m.place.Tag, m.place.Source, m.place.Age, m.place.Item = info.tag, p.key, box.ages, m
+	p.messages.Push(&m.node, m)
+	p.account.Hold(m.amount())
+	p.unexpected.Add(m.amount())
 	return m
 }
 
-func (m *message) amount() amount {
-	if m.payload == nil {
-		return amount{envelopes: 1}
+func (m *message) amount() flow.Amount {
+	if m.request != 0 {
+		return flow.Amount{Messages: 1}
 	}
-	return amount{1, m.size}
+	return flow.Amount{Messages: 1, Bytes: m.size}
 }
 
-// keep lists m for later receives.
-func (m *message) keep() {
-	box := m.peer.ep.inbox
-	m.place.Tag, m.place.Source, m.place.Item = m.tag, m.peer.key, m
-	box.kept[class(m.flags&link.Tagged != 0)].Add(&m.place)
-	m.listed, m.charged = true, true
-	m.peer.kept.add(m.amount())
-	box.keptCost += m.amount().cost()
-	box.announceKept()
+// arrive gives m to the receive that has been fitted to it, or if that is nil, lists it for later ones.
+func (m *message) arrive(r *receive) {
+	if r != nil {
+		m.giveTo(r)
+		return
+	}
+	m.side().unexpected.Add(&m.place)
+	m.peer.ep.inbox.announce()
 }
 
 // unlist hides m from receives.
 func (m *message) unlist() {
-	box := m.peer.ep.inbox
-	if m.listed {
-		box.kept[class(m.flags&link.Tagged != 0)].Remove(&m.place)
+	if m.place.Listed() {
+		m.side().unexpected.Remove(&m.place)
 	} else if m.claim != nil {
-		delete(box.claimed, m.claim)
+		delete(m.peer.ep.inbox.claimed, m.claim)
+		m.claim = nil
 	}
-	m.listed, m.claim = false, nil
 }
 
 // giveTo matches m with r, which has been fitted to it.
 func (m *message) giveTo(r *receive) {
 	m.unlist()
-	switch {
-	case m.conn == nil:
+	c := m.conn
+	if c == nil {
 		if m.err == nil {
-			into := r.memory()
-			into.fill(m.payload.Bytes)
+			r.take(m.payload.Bytes)
+		} else {
+			r.finish(m.err)
 		}
-		r.finish(m.err)
 		m.drop()
-	case m.payload == nil:
-		m.grantTo(r)
-	default:
-		m.taker, r.conn = r, m.conn
+		return
+	}
+	m.taker, r.message = r, m
+	m.peer.unexpected.Add(m.amount().Minus())
+	if c.matched.Push(&m.matchNode, m); c.matched.Len() == 1 {
+		c.ep.inbox.holders.Push(&c.holdNode, c)
+	}
+	if c.Watch(); r.from == nil {
+		c.watchForStall()
+	}
+	if m.request != 0 {
+		m.matches, m.cleared = m.matches+1, min(m.size, r.room())
+		c.Append(&wire.Header{Kind: wire.ClearToSend, ID: m.request, Size: uint64(m.cleared), Tag: m.matches}, nil)
 	}
 }
 
-// lose handles a message whose payload will never come. One that is claimed stays, to tell its claimant.
+// part separates m from its taker, which it returns.
+func (m *message) part() *receive {
+	r, c := m.taker, m.conn
+	m.taker, r.message = nil, nil
+	m.peer.unexpected.Add(m.amount())
+	if c.matched.Remove(&m.matchNode); c.matched.Len() == 0 {
+		box := c.ep.inbox
+		if box.holders.Remove(&c.holdNode); box.owner.recvQueue && box.owner.closing {
+			box.owner.Changed.Notify()
+		}
+	}
+	return r
+}
+
+// finish follows the last byte of m's payload.
+func (m *message) finish() {
+	m.peer.ep.countArrivals(flow.Amount{Messages: 1, Bytes: m.size})
+	if m.conn.patience = 0; m.taker == nil {
+		m.conn = nil
+		return
+	}
+	if r := m.part(); m.payload != nil {
+		r.take(m.payload.Bytes)
+	} else {
+		r.finish(nil)
+	}
+	m.drop()
+}
+
+// lose handles a message, with no taker, whose payload will never come. One that is claimed stays, to tell its claimant.
 func (m *message) lose(err error) {
 	if m.claim == nil {
 		m.drop()
 		return
 	}
-	if m.payload == nil {
-		delete(m.conn.in.envelopes, m.id)
-	}
+	m.endArrival()
 	m.conn, m.err = nil, err
 }
 
-// drop releases m, and its share of the allowance.
-func (m *message) drop() {
-	p, held, charged := m.peer, m.amount(), m.charged
-	m.unlist()
-	if m.conn != nil && m.payload == nil {
-		delete(m.conn.in.envelopes, m.id)
+func (m *message) endArrival() {
+	if m.transfer != nil {
+		m.conn.endTransfer(m.transfer)
 	}
+	if m.conn != nil && m.request != 0 {
+		delete(m.conn.requests, m.request)
+	}
+}
+
+// drop releases m, which has no taker, and its share of the credit.
+func (m *message) drop() {
+	p, held := m.peer, m.amount().Minus()
+	m.unlist()
+	m.endArrival()
 	m.payload.Release()
+	p.messages.Remove(&m.node)
+	p.account.Hold(held)
+	p.unexpected.Add(held)
 	*m = message{}
 	p.ep.domain.messages.put(m)
-	if !charged {
-		return
-	}
-	box := p.ep.inbox
-	p.kept.add(amount{-held.envelopes, -held.bytes})
-	box.keptCost -= held.cost()
-	for _, c := range p.conns {
-		if w := &c.window; w.sentCredit && w.granted.envelopes <= w.low.envelopes {
+
+	p.ep.inbox.easeStarved()
+	for s := range p.Sessions() {
+		if c := s.Sink().(*conn); c.window.Low() {
 			c.grantSoon()
 		}
 	}
-	if len(box.starved) > 0 {
-		box.ease(true)
-	}
-	if len(p.conns) == 0 {
-		p.forgetIfIdle()
-	}
+	p.ForgetIfIdle()
 }

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"context"
-	"io"
 	"sync"
 	"sync/atomic"
 
@@ -10,21 +9,21 @@ import (
 	"github.com/go-ofi/gofabric/internal/engine"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // mockPeer is a provider, a transport and one link, at whose other end is the test itself. The methods
 // that it does not define are never called.
 type mockPeer struct {
 	driver.Provider
-	wake    func()
-	foreign bool
+	wake   func()
+	serial bool
 
 	mu      sync.Mutex
 	sink    link.Sink // while the link is open
 	script  []func()  // for the next Poll
 	full    bool
-	putOff  func() // presents again the frame that the sink has put off
-	resumed bool
+	stopped bool // the sink wants no more
 	lent    int
 	flushes atomic.Int64
 }
@@ -47,7 +46,7 @@ func (m *mockPeer) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Dom
 	})
 }
 
-// do runs f from a Poll, if the link is open and is being read.
+// do runs f from a Poll, if the link is open.
 func (m *mockPeer) do(f func()) {
 	m.mu.Lock()
 	m.script = append(m.script, f)
@@ -55,33 +54,22 @@ func (m *mockPeer) do(f func()) {
 	m.wake()
 }
 
-// present hands the sink a frame: whole, or through windows and perhaps only in part.
-func (m *mockPeer) present(h link.Header, windows bool) {
-	payload := noise[:min(h.Len, len(noise))]
-	if !windows && len(payload) == h.Len || h.Len == 0 {
-		if !m.sink.Deliver(&h, payload) {
-			m.putOff = func() { m.present(h, windows) }
-		}
-		return
-	}
-	if !m.sink.Place(&h) {
-		m.putOff = func() { m.present(h, windows) }
-		return
-	}
-	for left := h.Len; left > 0; {
+// present hands the sink bytes: as a run, or where that is possible, through windows.
+func (m *mockPeer) present(b []byte, windows bool) {
+	for windows && len(b) > 0 && m.sink.Due() > 0 {
 		window := m.sink.Window()
-		if len(window) == 0 || len(window) > left {
-			panic("the engine lent a window that is empty, or reaches beyond its frame")
+		if len(window) == 0 || len(window) > m.sink.Due() {
+			panic("the engine lent a window that is empty, or reaches beyond its chunk")
 		}
-		n := copy(window, payload)
+		n := copy(window, b)
 		m.sink.Placed(n)
-		if payload, left = payload[n:], left-n; len(payload) == 0 && left > 0 {
-			m.sink.Down(io.ErrUnexpectedEOF)
-			m.putOff = func() {}
-			return
-		}
+		b = b[n:]
 	}
+	m.stopped = len(b) > 0 && !m.sink.Deliver(b)
 }
+
+// say presents a frame that has no payload.
+func (m *mockPeer) say(h wire.Header) { m.do(func() { m.present(h.Append(nil), false) }) }
 
 // makeRoom ends all that is Pending, and a spell of being Full.
 func (m *mockPeer) makeRoom() {
@@ -96,19 +84,15 @@ type mockTransport struct{ *mockPeer }
 func (mockTransport) Mode() progress.Mode { return progress.Cooperative }
 func (mockTransport) Close() error        { return nil }
 func (mockTransport) Name() string        { return "mock://own" }
-func (m mockTransport) Arm() bool         { return !m.resumed }
+func (m mockTransport) Arm() bool         { return true }
 
 func (m mockTransport) Poll() bool {
 	m.mu.Lock()
 	script := m.script
 	m.script = nil
 	m.mu.Unlock()
-	if again := m.putOff; m.resumed && again != nil {
-		m.putOff, script = nil, append([]func(){again}, script...)
-	}
-	m.resumed = false
 	for _, f := range script {
-		if m.sink != nil && m.putOff == nil {
+		if m.sink != nil && !m.stopped {
 			f()
 		}
 	}
@@ -121,15 +105,21 @@ func (m mockTransport) Listen(driver.ListenAttr, func(link.Request)) (driver.Lis
 	return m, nil
 }
 
-func (m mockTransport) Dial(_ context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
-	return mockLink(m), link.Hello{ID: 1, Name: a.Name, Seen: link.Seen{Foreign: m.foreign}}, nil
+func (m mockTransport) Dial(context.Context, link.DialAttr) (link.Link, link.Handshake, error) {
+	return mockLink(m), link.Handshake{Adapted: &link.Adapted{ID: 1}}, nil // which spares it the hello
 }
 
 type mockLink struct{ *mockPeer }
 
-func (m mockLink) Limits() link.Limits { return link.Limits{MaxPayload: 16 << 10, Foreign: m.foreign} }
-func (m mockLink) Resume()             { m.resumed = true }
-func (m mockLink) Close()              { m.sink = nil }
+func (m mockLink) Limits() link.Limits {
+	return link.Limits{MaxChunk: 16 << 10, BatchSize: 1024, MaxCoalesced: 512, Serial: m.serial}
+}
+
+func (mockLink) Identify(name string) (link.Identity, error) { return link.Identity{Name: name}, nil }
+func (mockLink) Backlog() int                                { return 0 }
+func (mockLink) Recall(link.Loan)                            {}
+func (m mockLink) Redirect(s link.Sink)                      { m.sink = s }
+func (m mockLink) Close()                                    { m.sink = nil }
 
 func (m mockLink) Flush() bool {
 	m.flushes.Add(1)
@@ -137,17 +127,16 @@ func (m mockLink) Flush() bool {
 }
 
 func (m mockLink) Start(s link.Sink) error {
-	m.sink, m.putOff, m.full, m.lent = s, nil, false, 0
+	m.sink, m.stopped, m.full, m.lent = s, false, false, 0
 	return nil
 }
 
-func (m mockLink) Send(_ *link.Header, payload []byte, _ bool) link.Result {
-	switch {
-	case m.full:
-		return link.Full
-	case len(payload) > link.SmallPayload:
-		m.lent++
-		return link.Pending
+func (m mockLink) Write(batch, payload []byte) (n int, borrowed bool) {
+	if m.full {
+		return 0, false
 	}
-	return link.Done
+	if borrowed = len(payload) > wire.SmallPayload; borrowed {
+		m.lent++
+	}
+	return len(batch) + len(payload), borrowed
 }

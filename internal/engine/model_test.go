@@ -28,6 +28,9 @@ func (w *world) onEntries(n *node, entries []cq.Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range entries {
+		if e.Err != nil {
+			n.toldAt = append(n.toldAt, w.tick())
+		}
 		switch o, _ := e.Token.(*operation); {
 		case o != nil:
 			w.onEntry(o, e)
@@ -62,12 +65,16 @@ func (w *world) onEntry(o *operation, e cq.Entry) {
 // complete takes o's buffer back, and spoils it so that a later use shows.
 func (w *world) complete(o *operation, err error) {
 	w.logf("#%d is done: %v", o.id, err)
-	o.done, o.err = true, err
+	if o.done, o.err = true, err; !o.askedAt.IsZero() {
+		w.checkPrompt(o, o.askedAt)
+	}
 	if o.memory != nil && !isPoisoned(o.memory[o.Size:]) {
 		w.failf("%v was written beyond its end", o)
 	}
 	poison(o.memory)
-	w.disturbed = w.disturbed || errors.Is(err, fabric.ErrAborted)
+	if err != nil {
+		o.at.toldAt = append(o.at.toldAt, w.tick())
+	}
 }
 
 // sender returns the operation that an entry at n tells of.
@@ -88,7 +95,7 @@ func (w *world) sender(n *node, e cq.Entry, kind action) *operation {
 	}
 	n.sources[m.at.name] = e.Source
 	for _, earlier := range w.ops[:m.id] {
-		if earlier.Action == write && earlier.peer == n && (earlier == m || earlier.precedes(m)) && !earlier.applied() {
+		if earlier.Action == write && earlier.peer == n && (earlier == m || earlier.orders(m)) && !earlier.applied() {
 			m.passed = append(m.passed, earlier)
 		}
 	}
@@ -154,10 +161,24 @@ func (w *world) onSuccess(o *operation) {
 func (o *operation) slot() []byte  { return o.peer.memory[o.op.Offset:][:o.Size] }
 func (o *operation) applied() bool { return bytes.Equal(o.slot(), pattern(o.id, o.Size)) }
 
+func (o *operation) appliedInPart() bool {
+	for i, b := range o.slot() {
+		if b != 0 && b != pattern(o.id, o.Size)[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // precedes reports whether o is ahead of later on their way. Two names are two ways until they are known
 // to be one.
 func (o *operation) precedes(later *operation) bool {
 	return o.at == later.at && o.op.Peer == later.op.Peer && o.olderThan(later)
+}
+
+// orders reports whether later is to see o's effect.
+func (o *operation) orders(later *operation) bool {
+	return o.precedes(later) && (o.op.Flags&fabric.Background == 0 || later.op.Flags&fabric.Fence != 0)
 }
 
 func (o *operation) olderThan(later *operation) bool {
@@ -192,7 +213,7 @@ func (w *world) checkCaps() {
 				}
 			}
 			peers := len(senders)
-			// A loss parts a sender's two names, and each has an allowance until they are known to be one.
+			// A loss parts a sender's two names, and each has credit of its own until they are known to be one.
 			if w.disturbed && slices.ContainsFunc(w.ops, func(o *operation) bool { return o.at == n && isAlias(o.name) }) {
 				peers *= 2
 			}
@@ -204,7 +225,7 @@ func (w *world) checkCaps() {
 	}
 }
 
-// checkSendFirst expects the sends that fit an allowance all together to have needed no receive.
+// checkSendFirst expects the sends that fit the credit all together to have needed no receive.
 func (w *world) checkSendFirst() {
 	type route struct{ from, to *node }
 	count, size := map[route]int{}, map[route]int{}
@@ -220,7 +241,7 @@ func (w *world) checkSendFirst() {
 		}
 		r, to := route{o.at, o.peer}, o.peer
 		if to.MaxKeptBytes == 0 && count[r] <= cmp.Or(to.PeerEnvelopes, 4096) && size[r] <= cmp.Or(to.PeerBytes, 4<<20) {
-			w.failf("%v waits, though it is within the allowance", o)
+			w.failf("%v waits, though it is within its credit", o)
 		}
 	}
 }
@@ -234,16 +255,20 @@ func (w *world) checkNothingStuck() {
 	}
 }
 
-// checkRecovery expects that no failure is remembered. A first try may still find a connection whose
-// loss nobody had reason to notice.
+// checkRecovery expects that no failure is remembered. A first try may be the one that is told of
+// a loss, and a second may find a connection whose loss nobody had reason to notice.
 func (w *world) checkRecovery(living []*node) {
 	for _, from := range living {
 		for _, to := range living {
-			hello := func() error { // not plain, so that it stays empty and fits any allowance
+			hello := func() error { // not plain, so that it stays empty and fits any credit
 				defer w.drain(to)
 				return w.do(w.newOperation(step{Action: send, Variant: 3, Flags: fabric.Delivery, Blocking: true, Time: time.Minute}, from, to))
 			}
-			if err := hello(); err != nil {
+			err := hello()
+			if errors.Is(err, fabric.ErrUnreachable) && lossCount.MatchString(err.Error()) {
+				err = hello()
+			}
+			if err != nil {
 				if again := hello(); again != nil {
 					w.locked(func() { w.failf("%s cannot reach %s: %v; and then: %v", from.label, to.label, err, again) })
 				}
@@ -252,7 +277,7 @@ func (w *world) checkRecovery(living []*node) {
 	}
 }
 
-var lossCount = regexp.MustCompile(`(\d+) transmit\(s\) may not have arrived`)
+var lossCount = regexp.MustCompile(`(\d+) (?:earlier )?transmit\(s\) may not have arrived`)
 
 // checkOutcome runs when all nodes have closed.
 func (w *world) checkOutcome() {
@@ -262,6 +287,7 @@ func (w *world) checkOutcome() {
 		w.checkEffect(o)
 		if o.Action == send && o.taker != nil {
 			w.checkOrder(o)
+			w.checkPrefix(o)
 		}
 	}
 	for _, n := range w.nodes {
@@ -272,12 +298,14 @@ func (w *world) checkOutcome() {
 func (w *world) checkError(o *operation) {
 	is := func(target error) bool { return errors.Is(o.err, target) }
 	switch {
-	case o.canceled && !is(fabric.ErrCanceled):
+	case o.canceled && !is(fabric.ErrCanceled) && !is(fabric.ErrAborted):
 		w.failf("%v was canceled, and ended with %v", o, o.err)
 	case o.forged && o.confirmed():
 		w.failf("%v succeeded with a wrong key", o)
 	case o.err == nil, o.refused && is(fabric.ErrAgain), is(fabric.ErrTruncated), is(fabric.ErrNoMessage) && o.Action == peek, is(fabric.ErrAccess) && o.forged:
 	case o.withdrawn && (is(fabric.ErrCanceled) || is(fabric.ErrAborted)):
+	case is(fabric.ErrAccess) && (o.op.Flags&fabric.Fence != 0 || o.refused && o.at.CQSize != 0) && w.followsDenial(o):
+	case is(fabric.ErrAborted) && (o.redeems || o.Action == peek) && w.undoes(o.at):
 	case !w.disturbed:
 		w.failf("%v failed for no reason: %v", o, o.err)
 	case !is(fabric.ErrUnreachable) && !is(fabric.ErrClosed) && !is(fabric.ErrAccess) && !is(fabric.ErrCanceled) && !is(io.EOF) && !is(fabric.ErrInvalid):
@@ -294,7 +322,10 @@ func (w *world) checkEffect(o *operation) {
 			w.failf("%v was seen before %v", o, earlier)
 		}
 	}
-	noEffect := o.refused || o.forged || errors.Is(o.err, fabric.ErrCanceled)
+	if o.op.Flags&fabric.Fence != 0 && o.done && o.err == nil && !w.disturbed && w.missesDenial(o) {
+		w.failf("%v succeeded, though a write before it was denied in silence", o)
+	}
+	noEffect, aborted := w.hasNoEffect(o), errors.Is(o.err, fabric.ErrAborted)
 	switch o.Action {
 	case send:
 		if noEffect && o.taker != nil {
@@ -303,12 +334,63 @@ func (w *world) checkEffect(o *operation) {
 			w.failf("%v was confirmed, and never arrived", o)
 		}
 	case write:
-		if noEffect && (o.noticed || !bytes.Equal(o.slot(), zeros[:o.Size])) {
+		switch {
+		case noEffect && (o.noticed || !bytes.Equal(o.slot(), zeros[:o.Size])):
 			w.failf("%v was to have no effect, and had", o)
-		} else if !noEffect && !w.disturbed && (!o.applied() || o.noticed != (o.op.Flags&fabric.RemoteData != 0)) {
+		case !o.appliedInPart():
+			w.failf("%v has left bytes that were never its own", o)
+		case !noEffect && !aborted && !w.disturbed && (!o.applied() || o.noticed != (o.op.Flags&fabric.RemoteData != 0)):
 			w.failf("%v was not applied, or not noticed", o)
 		}
 	default:
+	}
+}
+
+func (w *world) hasNoEffect(o *operation) bool {
+	return o.refused || o.forged || errors.Is(o.err, fabric.ErrCanceled) || errors.Is(o.err, fabric.ErrAccess) && !w.disturbed
+}
+
+// followsDenial reports whether o's node may have had an access denied by o's peer before.
+func (w *world) followsDenial(o *operation) bool {
+	return slices.ContainsFunc(w.ops, func(earlier *operation) bool {
+		return earlier.forged && earlier.at == o.at && earlier.peer == o.peer && (o.accepted == 0 || earlier.started < o.accepted)
+	})
+}
+
+// missesDenial reports whether a fence follows a forged write that wrote no entry, and no fence has failed for that.
+func (w *world) missesDenial(fence *operation) bool {
+	return slices.ContainsFunc(w.ops, func(o *operation) bool {
+		return o.forged && o.precedes(fence) && o.op.Flags&fabric.NoCompletion != 0 && !o.refused && !o.withdrawn
+	}) && !slices.ContainsFunc(w.ops, func(o *operation) bool {
+		return o.op.Flags&fabric.Fence != 0 && o.at == fence.at && o.peer == fence.peer && errors.Is(o.err, fabric.ErrAccess)
+	})
+}
+
+// undoes reports whether a match at n may have been undone, because either of its ends was canceled.
+func (w *world) undoes(n *node) bool {
+	return slices.ContainsFunc(w.ops, func(o *operation) bool {
+		return o.withdrawn && !o.starved && (o.Action == send && o.peer.name == n.name || (o.Action == receive || o.Action == peek) && o.at == n)
+	})
+}
+
+// checkPrefix expects that m, which has arrived, did not follow a gap that its sender had not been told of.
+func (w *world) checkPrefix(m *operation) {
+	for _, o := range w.ops[:m.id] {
+		if o.Action == send && o.precedes(m) && o.succeeded() && o.taker == nil && o.peer == m.taker.at &&
+			!slices.ContainsFunc(m.at.toldAt, func(at int) bool { return o.started < at && at < m.accepted }) {
+			w.failf("%v arrived, though %v was lost and nobody had been told", m, o)
+		}
+	}
+}
+
+// watchdogDelay is how long a domain may go unpolled after its callers have stopped.
+const watchdogDelay = 2 * time.Millisecond
+
+// checkPrompt expects an operation that was withdrawn at a time to have ended by now, whatever its peer does. A
+// device that is in the middle of an access has to finish that.
+func (w *world) checkPrompt(what any, at time.Time) {
+	if late := time.Since(at); late > watchdogDelay && (!w.Faults.Direct || !w.Faults.Lend) {
+		w.failf("%v ended %v after it was asked to", what, late)
 	}
 }
 
@@ -317,12 +399,12 @@ func (w *world) checkOrder(m *operation) {
 	r := m.taker
 	// A receive for an alias waits until that is known. One from any returns if its message is cut off.
 	steady := func(r *operation) bool {
-		return !r.redeems && !isAlias(r.name) && !w.knownByAliasAlone(r) && (!w.disturbed || w.MSG)
+		return !r.redeems && !isAlias(r.name) && !w.knownByAliasAlone(r) && (!w.disturbed || w.MSG) && !w.undoes(r.at)
 	}
 	for _, o := range w.ops {
 		switch {
 		case o.Action == send && o.precedes(m) && o.taker != nil && o.taker.at == r.at && !o.taker.redeems:
-			if r.matches(o) && r.olderThan(o.taker) && (steady(r) || r.peer != nil && !isAlias(r.name) && !w.Faults.Unverified) {
+			if r.matches(o) && r.olderThan(o.taker) && (steady(r) || r.peer != nil && !isAlias(r.name) && !w.Faults.Unverified && !w.undoes(r.at)) {
 				w.failf("%v was matched before %v", m, o)
 			}
 		case o.starved && o.at == r.at && o.matches(m) && o.olderThan(r) && steady(o) && !r.redeems && o.op.Flags&fabric.MultiRecv == 0:
@@ -347,8 +429,8 @@ func (w *world) checkNode(n *node) {
 		if o.Action == send && o.at == n && o.succeeded() && o.taker == nil {
 			missing++
 		}
-		if o.Action == add && o.peer == n && !o.refused && !o.forged && !errors.Is(o.err, fabric.ErrCanceled) {
-			if most++; o.confirmed() || !w.disturbed {
+		if o.Action == add && o.peer == n && !w.hasNoEffect(o) {
+			if most++; o.confirmed() || !w.disturbed && o.err == nil {
 				least++
 			}
 		}

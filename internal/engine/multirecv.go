@@ -17,18 +17,18 @@ type multi struct {
 }
 
 // cut returns the part for a message. If there is too little room, it retires the buffer and returns nil.
-func (m *multi) cut(env *envelope) *receive {
+func (m *multi) cut(info *messageInfo) *receive {
 	b := m.buffer
-	if env.size > len(b.buf) && m.used {
+	if info.size > len(b.buf) && m.used {
 		m.retire(nil)
 		return nil
 	}
 	if !m.used {
 		m.slots = len(b.buf)
 	}
-	n := min(env.size, len(b.buf))
-	part := b.box.owner.domain.receives.get()
-	*part = receive{box: b.box, kind: b.kind, flags: b.flags, token: b.token, multi: m, buf: b.buf[:n:n], room: n, got: *env}
+	n := min(info.size, len(b.buf))
+	part := b.box.newReceive(b.buf[:n:n], b.kind, b.flags, nil, b.Token)
+	part.multi, part.got = m, *info
 	b.buf, m.used = b.buf[n:], true
 	m.parts++
 	if m.slots--; m.slots == 0 || len(b.buf) < m.minFree {
@@ -37,11 +37,11 @@ func (m *multi) cut(env *envelope) *receive {
 	return part
 }
 
-// seek fills the buffer with kept messages, starting with next, and posts what is left of it.
+// seek fills the buffer with unexpected messages, starting with next, and posts what is left of it.
 func (m *multi) seek(next *message) {
 	b := m.buffer
-	for ; next != nil; next = b.findKept() {
-		part := m.cut(&next.envelope)
+	for ; next != nil; next = b.findUnexpected() {
+		part := m.cut(&next.messageInfo)
 		if part != nil {
 			next.giveTo(part)
 		}
@@ -53,7 +53,7 @@ func (m *multi) seek(next *message) {
 }
 
 func (m *multi) retire(err error) {
-	if m.buffer.posted {
+	if m.buffer.state == posted {
 		m.buffer.unpost()
 	}
 	m.retired, m.err = true, err
@@ -68,15 +68,22 @@ func (m *multi) finish(r *receive, err error) {
 		m.retire(err)
 		return
 	}
-	m.parts--
-	last := m.retired && m.parts == 0
-	if last && m.err == nil {
+	if m.retired && m.parts == 1 && m.err == nil {
 		r.report(cq.Released, err)
 		m.buffer.free()
-	} else if r.report(0, err); last {
+		r.free()
+		return
+	}
+	r.report(0, err)
+	m.drop(r)
+}
+
+// drop ends a part without an entry. Its room stays unused.
+func (m *multi) drop(part *receive) {
+	if m.parts--; m.retired && m.parts == 0 {
 		m.release()
 	}
-	r.free()
+	part.free()
 }
 
 // release gives the buffer back in an entry of its own.
@@ -84,6 +91,6 @@ func (m *multi) release() {
 	b := m.buffer
 	e := b.box.owner
 	entry := e.Rx.Report(nil, b.flags&^driver.NoCompletion, e.receiveError(b, b.from, m.err))
-	entry.Token, entry.Flags = b.token, cq.Released
+	entry.Token, entry.Flags = b.Token, cq.Released
 	b.free()
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // They take no room, so they could grow the queue of a sleeping program without end.

@@ -39,9 +39,10 @@ type operation struct {
 	refused           bool
 	done              bool
 	err               error
-	withdrawn         bool // Cancel or its context was used
-	canceled          bool // Cancel returned true
-	forged            bool // an access with a wrong key
+	withdrawn         bool      // Cancel or its context was used
+	askedAt           time.Time // when that was, if it must end
+	canceled          bool      // Cancel returned true
+	forged            bool      // an access with a wrong key
 
 	taker   *operation   // of a message
 	noticed bool         // a write's remote data has been seen
@@ -155,6 +156,9 @@ func (w *world) shapeTransmit(o *operation) bool {
 	if o.Size > injectSize || o.Action == read {
 		op.Flags &^= fabric.Inject
 	}
+	if o.Action == send || o.Action == add {
+		op.Flags &^= fabric.Background
+	}
 	if o.Action == read || o.Action == add {
 		op.Flags &^= fabric.NoCompletion
 	}
@@ -181,7 +185,7 @@ func (w *world) shapeTransmit(o *operation) bool {
 	case read:
 		op.Kind, op.Offset = fabric.OpRead, counterSize
 		for _, earlier := range w.ops {
-			if o.Variant%2 == 0 && earlier.Action == write && earlier.peer == target && earlier.precedes(o) {
+			if o.Variant%2 == 0 && earlier.Action == write && earlier.peer == target && earlier.orders(o) {
 				o.sees, o.Size, op.Offset = earlier, earlier.Size, earlier.op.Offset
 			}
 		}
@@ -301,7 +305,9 @@ func (w *world) do(o *operation) error {
 	})
 	entry, err := o.at.ep.Do(ctx, &o.op)
 	w.locked(func() {
-		o.withdrawn = ctx.Err() != nil
+		if o.withdrawn = ctx.Err() != nil; errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			o.askedAt, _ = ctx.Deadline()
+		}
 		if o.accepted == 0 {
 			o.accepted = w.tick()
 		}
@@ -311,6 +317,9 @@ func (w *world) do(o *operation) error {
 		if o.op.Flags&injected == injected && err == nil {
 			poison(o.memory) // Do has only waited for room
 			return
+		}
+		if o.redeems && errors.Is(err, fabric.ErrCanceled) { // the message is still set aside
+			o.op.Token.(*operation).claimed = o.claimed
 		}
 		w.onEntry(o, entry)
 	})
@@ -335,12 +344,18 @@ func (w *world) cancel(n *node, skip int) {
 func (w *world) withdraw(o *operation) {
 	w.locked(func() {
 		o.withdrawn = true
-		w.logf("#%d is withdrawn", o.id)
+		if w.logf("#%d is withdrawn", o.id); o.Blocking && o.op.Flags&injected != injected {
+			o.askedAt = time.Now()
+		}
 	})
 	if o.Blocking {
 		o.stop()
 	} else if o.at.ep.Cancel(o) {
-		w.locked(func() { o.canceled = true })
+		w.locked(func() {
+			if o.canceled = true; !o.at.Lazy {
+				o.askedAt = time.Now()
+			}
+		})
 	}
 	synctest.Wait()
 }

@@ -20,30 +20,35 @@ func (e *endpoint) peekOrClaim(op *driver.Op, from *peer) error {
 		return fault.Invalid("a message is claimed with this token already")
 	}
 
-	r := e.newReceive(op, from)
+	r := e.receiveOf(op, from)
 	if op.Flags&driver.Peek != 0 {
-		m = r.findKept()
+		m = r.findUnexpected()
 	}
 	if op.Flags&(driver.Peek|driver.Discard) != 0 {
-		clear(r.vec)
-		r.buf, r.vec, r.room, r.maxAlloc = nil, r.vec[:0], 0, 0
+		r.dropMemory()
 	}
 	if m == nil {
 		r.finish(cmp.Or(e.ended, fault.ErrNoMessage))
 		return nil
 	}
-	r.fit(&m.envelope)
+	r.fit(&m.messageInfo)
 	if op.Flags&driver.Peek == 0 || op.Flags&driver.Discard != 0 {
 		m.giveTo(r)
 		return nil
 	}
 	if op.Flags&driver.Claim != 0 {
-		if box.claimed == nil {
-			box.claimed = make(map[any]*message)
-		}
 		m.unlist()
-		m.claim, box.claimed[op.Token] = op.Token, m
+		m.setAside(op.Token)
 	}
 	r.finish(nil)
 	return nil
+}
+
+// setAside keeps m, which is not listed, for the receive that has a token.
+func (m *message) setAside(token any) {
+	box := m.peer.ep.inbox
+	if box.claimed == nil {
+		box.claimed = make(map[any]*message)
+	}
+	m.claim, box.claimed[token] = token, m
 }

@@ -7,19 +7,86 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
+
+// TrySend implements driver.FastPath. A message that nothing stands in the way of needs no transmit.
+func (e *endpoint) TrySend(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) bool {
+	c := e.lastConn
+	if to != e.lastTo || c == nil || c.Blocked() {
+		if c = e.unblocked(to); c == nil {
+			return false
+		}
+	}
+	if !c.credit.Covers(len(buf)) || c.refused>>(kind&15)&1 != 0 {
+		return false
+	}
+	var tagged wire.Flags
+	if kind == driver.OpSendTagged {
+		tagged = wire.Tagged
+	} else {
+		tag = 0
+	}
+	coalesce := c.coalesces(flags, call)
+	c.SendShort(tagged, tag, buf, coalesce)
+	if c.spend(len(buf)); coalesce {
+		c.Wake()
+	}
+	if flags&driver.NoCompletion != 0 {
+		if c.lastInject = c.LastSent(); call == nil && e.Tx.Counter == nil {
+			return true
+		}
+	}
+	if call != nil && !c.HasLeft(c.Position()) {
+		t := c.newTransmit(&driver.Op{Kind: kind, Flags: flags, Peer: to, Len: len(buf), Tag: tag, Token: token, Call: call})
+		t.number, t.reported = c.LastSent(), true
+		c.depart(t)
+	} else if entry := e.Tx.Complete(call, flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Tag, entry.Source = token, kind.EntryFlags(), len(buf), tag, c.peer.addressed(to)
+	}
+	return true
+}
+
+// unblocked returns the session that a transmit to r would start on at once, or nil.
+func (e *endpoint) unblocked(r *addr.Record) *conn {
+	p := e.known(r)
+	if p == nil || p.conn == nil || p.conn.Blocked() {
+		return nil
+	}
+	e.lastTo, e.lastConn = r, p.conn
+	return p.conn
+}
+
+// coalesces decides whether a transmit may wait to share a write.
+func (c *conn) coalesces(flags driver.Flags, call *driver.Call) bool {
+	return (c.InBurst() && !c.ep.NoGather || flags&driver.More != 0) && call == nil
+}
+
+// spend keeps the accounts for an eager message that has been sent whole.
+func (c *conn) spend(size int) {
+	c.credit.Spend(size)
+	c.ep.stats.MessagesSent++
+	c.ep.stats.BytesSent += uint64(size)
+}
 
 func (e *endpoint) Post(op *driver.Op) error {
 	if op.Kind.Receives() {
 		return e.postReceive(op)
 	}
 	p, err := e.peerFor(op.Peer)
+	if err == nil {
+		err = e.room(p, op.Peer)
+	}
 	if err != nil {
 		return err
 	}
-	if err := e.room(p, op.Peer); err != nil {
-		return err
+	if p.overrun != nil && op.Flags&driver.NoCompletion != 0 {
+		if e.Tx.CQ.Full() {
+			return p.overrun
+		}
+		p.overrun = nil
 	}
 	p.enqueue(op)
 	return nil
@@ -34,70 +101,54 @@ func (e *endpoint) Room(to *addr.Record) error {
 }
 
 func (e *endpoint) room(p *peer, to *addr.Record) error {
-	switch {
-	case p == nil:
+	if p == nil {
 		return fault.Invalid("a receive queue cannot transmit")
-	case p == e.only && (p.conn == nil || p.conn.gotClosing):
+	}
+	gone := p.conn == nil || p.conn.PeerIsClosing()
+	switch err := p.takeUnreported(); {
+	case p == e.only && gone:
 		if e.ended == nil || errors.Is(e.ended, io.EOF) {
-			return errPeerClosed
+			return session.ErrPeerClosed
 		}
 		return e.ended
+	case err != nil:
+		return err
 	case p.pending >= e.TxDepth:
 		return fault.ErrAgain
-	case p != e.only && !to.Inserted() && p.connecting == nil && (p.conn == nil || p.conn.gotClosing):
+	case p != e.only && !to.Inserted() && gone && !p.IsConnecting():
 		return fault.New(fault.ErrUnreachable, "its connection has ended and it was never inserted; insert its name to dial it")
 	}
 	return nil
 }
 
-// clearAhead reports whether a new transmit would be p's next to start.
-func (p *peer) clearAhead() bool {
-	return p.queue.Len()+p.waiting.Len() == 0 && p.pending < p.ep.TxDepth
-}
-
-const (
-	longBurst = 8 // sends
-	longRun   = 4 // bursts
-)
-
-// gathers decides whether a transmit may wait to share a write. The first two sends after a poll do not, since an
-// answer may depend on them. After a long burst only the first is spared, and after a run of them, none.
-func (c *conn) gathers(flags driver.Flags, blocking bool) bool {
-	out := &c.out
-	if out.burstAt != c.domain.flushes {
-		if out.longBursts++; out.burst < longBurst {
-			out.longBursts = 0
-		}
-		out.burstAt, out.burst = c.domain.flushes, 0
+// Waiters implements driver.PeerWaiter.
+func (e *endpoint) Waiters(to *addr.Record) *driver.Waiters {
+	if p := e.known(to); p != nil {
+		return &p.waiters
 	}
-	out.burst++
-	burst := out.burst > 2 || out.burst > 1 && out.longBursts > 0 || out.longBursts >= longRun
-	return !blocking && (burst && !c.ep.NoGather || flags&driver.More != 0)
+	return nil
 }
 
-// enqueue is the long way, for any transmit.
+// enqueue takes any transmit.
 func (p *peer) enqueue(op *driver.Op) {
 	t := p.newTransmit(op)
 	t.load(op)
 	if err := checkRanges(t.pieces); err != nil {
+		p.denied(t.flags, err)
 		t.finish(err)
 		return
 	}
-	serial := t.serial
-	if p.queue.Len() == 0 && (p.conn == nil || !p.conn.opened) {
+	serial, c := t.serial, p.conn
+	if c == nil && p.queue.Len() == 0 {
 		p.needed = time.Now()
 	}
-	p.queue.Push(&t.node, t)
-	if c := p.conn; c == nil {
-		p.advance()
+	if t.moveTo(&p.queue); c == nil {
+		p.Advance()
+	} else if c.Watch(); c.coalesces(op.Flags, op.Call) {
+		c.Pump()
+		c.Wake()
 	} else {
-		c.watch()
-		if c.gathers(op.Flags, op.Call != nil) {
-			c.pump()
-			c.markDirty()
-		} else {
-			c.service()
-		}
+		c.Serve()
 	}
 	if op.Flags&driver.Inject != 0 && t.serial == serial { // else it has completed
 		t.ownPayload()
@@ -117,35 +168,4 @@ func checkRanges(pieces []driver.Piece) error {
 		}
 	}
 	return nil
-}
-
-func (e *endpoint) Cancel(token any) bool {
-	cause := fault.New(fault.ErrCanceled, "Cancel was called")
-	if e.inbox.owner == e {
-		for r := range e.inbox.allPosted() {
-			if r.call == nil && r.token == token {
-				r.Withdraw(cause)
-				return true
-			}
-		}
-	}
-	meant := func(t *transmit) bool {
-		return t != nil && t.kind != 0 && t.call == nil && t.token == token && (token != nil || t.flags&injected != injected)
-	}
-	for p := range e.peers {
-		if p.conn != nil && meant(p.conn.out.current) && p.conn.out.current.cancel(cause) {
-			return true
-		}
-		for t := range p.waiting.All() {
-			if meant(t) {
-				return t.cancel(cause)
-			}
-		}
-		for t := range p.queue.All() {
-			if meant(t) {
-				return t.cancel(cause)
-			}
-		}
-	}
-	return false
 }

@@ -1,39 +1,105 @@
 package engine
 
 import (
+	"errors"
 	"io"
 
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/match"
+	"github.com/go-ofi/gofabric/internal/list"
 	"github.com/go-ofi/gofabric/internal/pages"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // receive is an incoming operation that the user has posted.
 type receive struct {
-	place  match.Recv[receive]
-	posted bool
-	box    *inbox
-	from   *peer        // nil accepts any
-	record *addr.Record // the name that it was posted for
+	buf     []byte
+	call    *driver.Call
+	box     *inbox
+	from    *peer // nil accepts any
+	flags   driver.Flags
+	kind    driver.OpKind
+	state   receiveState
+	unusual bool // its message cannot simply be copied to buf
+	match.Entry[receive]
 
-	kind     driver.OpKind
-	flags    driver.Flags
-	token    any
-	call     *driver.Call
-	buf      []byte
+	// The rest is zero in a receive that only the fast path has seen, but for a directed one's first two.
+	record   *addr.Record       // the name that it was posted for
+	node     list.Node[receive] // among its peer's directed receives, or tombstones
 	vec      [][]byte
-	room     int
+	vecLen   int
 	maxAlloc int
+	got      messageInfo // once it has matched
+	message  *message    // while that is not whole
+	canceled error       // it ends with this as soon as it has its memory back
+	silent   bool        // its caller has been answered, and it only swallows a message
+	multi    *multi      // for a multi-receive buffer, and for its parts
+}
 
-	got     envelope // once it has matched
-	conn    *conn    // that its payload comes by
-	aborted error
+type receiveState uint8
 
-	multi *multi // for a multi-receive buffer, and for its parts
+const (
+	unposted receiveState = iota
+	posted
+	buried // posted as a tombstone
+)
+
+// TryRecv implements driver.FastPath, for a receive that will have to wait.
+func (e *endpoint) TryRecv(from *addr.Record, buf []byte, tag, ignore uint64, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) bool {
+	box := e.inbox
+	side := &box.sides[wire.Tagged]
+	if kind != driver.OpRecvTagged {
+		side, tag, ignore = &box.sides[0], 0, 0
+	}
+	if side.unexpected.Len() != 0 || box.posted >= box.depth || e.closing || e.ended != nil {
+		return false
+	}
+	awaited := e.only
+	if from != nil {
+		if awaited = userOf(e.peers.Find(from)); awaited == nil || awaited.lost != nil {
+			return false
+		}
+	}
+	r := box.newReceive(buf, kind, flags, call, token)
+	r.Pattern, r.state = match.Pattern{Tag: tag, Ignore: ignore}, posted
+	if from != nil {
+		r.from, r.record, r.Source = awaited, from, awaited.key
+		awaited.directed.Push(&r.node, r)
+	}
+	if box.posted++; side.receives.Append(&r.Entry) {
+		side.receives.Grown()
+	}
+	if awaited != nil && awaited.conn != nil {
+		awaited.conn.Watch()
+	}
+	return true
+}
+
+func (b *inbox) newReceive(buf []byte, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) *receive {
+	r := b.spares.get()
+	b.ages++
+	r.buf, r.call, r.box, r.flags, r.kind = buf, call, b, flags, kind
+	r.Item, r.Token, r.Age, r.Private = r, token, b.ages, call != nil
+	if call != nil {
+		call.Handle = r
+	}
+	return r
+}
+
+// recycle frees a receive that only the fast path has seen.
+func (r *receive) recycle() {
+	r.buf, r.call, r.Token, r.state = nil, nil, nil, unposted
+	r.box.spares.put(r)
+}
+
+func (r *receive) free() {
+	clear(r.vec)
+	r.from, r.record, r.unusual, r.silent, r.canceled, r.multi = nil, nil, false, false, nil, nil
+	r.vec, r.vecLen, r.maxAlloc, r.got, r.message = r.vec[:0], 0, 0, messageInfo{}, nil
+	r.recycle()
 }
 
 func (e *endpoint) postReceive(op *driver.Op) (err error) {
@@ -43,22 +109,17 @@ func (e *endpoint) postReceive(op *driver.Op) (err error) {
 			return err
 		}
 	}
-	box := e.inbox
 	if op.Flags&(driver.Peek|driver.Claim) != 0 {
 		return e.peekOrClaim(op, from)
 	}
-	r := e.newReceive(op, from)
-	var m *message
-	if box.kept[r.class()].Len() > 0 {
-		m = r.findKept()
-	}
-	switch {
-	case m != nil && (r.multi == nil || box.waiting < e.RxDepth):
+	r := e.receiveOf(op, from)
+	switch m, full := r.findUnexpected(), e.inbox.posted >= e.inbox.depth; {
+	case m != nil && (r.multi == nil || !full):
 		r.seek(m)
 	case e.closing:
 		r.free()
 		return fault.Closed("endpoint")
-	case box.waiting >= e.RxDepth:
+	case full:
 		r.free()
 		return fault.ErrAgain
 	default:
@@ -67,42 +128,35 @@ func (e *endpoint) postReceive(op *driver.Op) (err error) {
 	return nil
 }
 
-// findKept returns the oldest kept message that r accepts, or nil.
-func (r *receive) findKept() *message { return r.box.kept[r.class()].Find(&r.place.Pattern) }
-
-func (e *endpoint) newReceive(op *driver.Op, from *peer) *receive {
-	e.inbox.settle()
-	r := e.inbox.newReceive(op.Kind, op.Flags, op.Token, op.Call)
-	r.from, r.record, r.buf, r.room, r.maxAlloc = from, op.Peer, op.Buf, op.Len, op.MaxAlloc
-	if op.Kind == driver.OpRecvTagged {
-		r.place.Tag, r.place.Ignore = op.Tag, op.Ignore
+func (e *endpoint) receiveOf(op *driver.Op, from *peer) *receive {
+	r := e.inbox.newReceive(op.Buf, op.Kind, op.Flags, op.Call, op.Token)
+	if r.Pattern = (match.Pattern{}); op.Kind == driver.OpRecvTagged {
+		r.Tag, r.Ignore = op.Tag, op.Ignore
 	}
 	if from != nil {
-		r.place.Source = from.key
+		r.from, r.record, r.Source = from, op.Peer, from.key
 	}
 	if op.Vec != nil {
-		r.vec = append(r.vec, op.Vec...)
+		r.vec, r.vecLen = append(r.vec, op.Vec...), op.Len
 	}
 	if op.Flags&driver.MultiRecv != 0 {
 		r.multi = &multi{buffer: r, minFree: max(1, op.MinFree)}
 	}
+	r.maxAlloc, r.unusual = op.MaxAlloc, op.Vec != nil || op.MaxAlloc > 0 || r.multi != nil
 	return r
 }
 
-func (b *inbox) newReceive(kind driver.OpKind, flags driver.Flags, token any, call *driver.Call) *receive {
-	r := b.owner.domain.receives.get()
-	b.ages++
-	r.place.Age, r.place.Item, r.box = b.ages, r, b
-	r.kind, r.flags, r.token, r.call = kind, flags, token, call
-	if call != nil {
-		call.Handle = r
+func (r *receive) side() *side {
+	if r.kind == driver.OpRecvTagged {
+		return &r.box.sides[wire.Tagged]
 	}
-	return r
+	return &r.box.sides[0]
 }
 
-func (r *receive) class() int { return class(r.kind == driver.OpRecvTagged) }
+// findUnexpected returns the oldest unexpected message that r accepts, or nil.
+func (r *receive) findUnexpected() *message { return r.side().unexpected.Find(&r.Pattern) }
 
-// seek gives r the kept message m, or if that is nil, posts it or fails it.
+// seek gives r the unexpected message m, or if that is nil, posts it or fails it.
 func (r *receive) seek(m *message) {
 	switch {
 	case m == nil:
@@ -110,15 +164,14 @@ func (r *receive) seek(m *message) {
 	case r.multi != nil:
 		r.multi.seek(m)
 	default:
-		r.fit(&m.envelope)
+		r.fit(&m.messageInfo)
 		m.giveTo(r)
 	}
 }
 
 // wait posts r, unless its message is known never to come.
 func (r *receive) wait() {
-	box, p := r.box, r.from
-	e := box.owner
+	e, p := r.box.owner, r.from
 	switch {
 	case e.closing:
 		r.finish(fault.Closed("endpoint"))
@@ -130,113 +183,85 @@ func (r *receive) wait() {
 		p.tellOfLoss(r)
 		return
 	}
-	r.posted = true
-	box.waiting++
-	box.posted[r.class()].Add(&r.place)
-	if p != nil {
-		p.directed++
+	r.state = posted
+	r.box.posted++
+	if r.side().receives.Add(&r.Entry); p != nil {
+		p.directed.Push(&r.node, r)
 	} else {
 		p = e.only
 	}
 	if p != nil && p.conn != nil {
-		p.conn.watch()
-	}
-	if len(box.starved) > 0 {
-		box.ease(false)
+		p.conn.Watch()
 	}
 }
 
 func (r *receive) unpost() {
-	r.posted = false
-	r.box.posted[r.class()].Remove(&r.place)
-	r.box.leave(r.from)
+	r.side().receives.Remove(&r.Entry)
+	if r.state == posted {
+		r.box.leave(1)
+	}
+	if r.from != nil {
+		r.peersList().Remove(&r.node)
+	}
+	r.state = unposted
 }
 
-// leave counts a receive that waits no more.
-func (b *inbox) leave(from *peer) {
-	if from != nil {
-		from.directed--
+// peersList returns the one that a directed receive is in while it is posted.
+func (r *receive) peersList() *list.List[receive] {
+	if r.state == buried {
+		return &r.from.tombstones
 	}
-	if b.waiting == b.owner.RxDepth {
-		b.owner.Changed.Notify()
-	}
-	b.waiting--
+	return &r.from.directed
 }
 
-// matchPosted takes the receive for an arriving message, if there is one.
-func (b *inbox) matchPosted(env *envelope) *receive {
-	b.settle()
-	for {
-		r := b.posted[class(env.flags&link.Tagged != 0)].Find(env.tag, env.peer.key)
-		if r == nil {
-			return nil
-		}
-		if r.multi == nil {
-			r.unpost()
-			r.fit(env)
-			return r
-		}
-		if part := r.multi.cut(env); part != nil {
-			return part
-		}
+// undirect is the fast path's part of unpost and free, for a directed receive.
+func (r *receive) undirect() {
+	r.from.directed.Remove(&r.node)
+	r.from, r.record = nil, nil
+}
+
+// fail ends a posted receive.
+func (r *receive) fail(err error) {
+	r.unpost()
+	r.finish(err)
+}
+
+// redirect moves a posted receive to another peer, which may have messages for it.
+func (r *receive) redirect(to *peer) {
+	r.peersList().Remove(&r.node)
+	r.side().receives.Change(&r.Entry, func() { r.from, r.Source = to, to.key })
+	r.peersList().Push(&r.node, r)
+	if m := r.findUnexpected(); m != nil || to.lost != nil {
+		r.unpost()
+		r.seek(m)
 	}
 }
 
 // fit readies r for a message.
-func (r *receive) fit(env *envelope) {
-	r.got = *env
+func (r *receive) fit(info *messageInfo) {
+	r.got = *info
 	if r.maxAlloc > 0 {
-		if r.room = min(env.size, r.maxAlloc); pages.Most(r.room) < r.room {
-			r.room = 0 // the length is only the peer's word, and make would crash
+		room := min(info.size, r.maxAlloc)
+		if pages.Most(room) < room {
+			room = 0 // the length is only the peer's word, and make would crash
 		}
-		r.buf = make([]byte, r.room)
+		r.buf = make([]byte, room)
 	}
 }
 
+func (r *receive) room() int      { return len(r.buf) + r.vecLen }
 func (r *receive) memory() cursor { return cursor{r.buf, r.vec} }
 
-// redirect moves a posted receive to another peer, which may have messages for it.
-func (r *receive) redirect(to *peer) {
-	r.unpost()
-	r.from, r.place.Source = to, to.key
-	r.seekAgain()
+func (r *receive) dropMemory() {
+	clear(r.vec)
+	r.buf, r.vec, r.vecLen, r.maxAlloc = nil, r.vec[:0], 0, 0
 }
 
-func (r *receive) seekAgain() { r.seek(r.findKept()) }
-
-// interrupt handles a receive whose message was cut off. One from any sender is not that sender's to fail,
-// so it goes back to its place.
-func (r *receive) interrupt(err error) {
-	switch {
-	case r.aborted != nil:
-		r.finish(r.aborted)
-	case r.from != nil || r.multi != nil || r.flags&(driver.Peek|driver.Claim) != 0 || r.box.owner.only != nil:
-		r.finish(err)
-	default:
-		if r.maxAlloc > 0 {
-			r.buf, r.room = nil, 0
-		}
-		r.got, r.conn = envelope{}, nil
-		r.seekAgain()
-	}
-}
-
-// Withdraw implements driver.Handle.
-func (r *receive) Withdraw(cause error) {
-	if r.posted {
-		r.unpost()
-		r.finish(cause)
-	}
-}
-
-// Abort implements driver.Handle.
-func (r *receive) Abort(cause error) {
-	if r.posted {
-		r.Withdraw(cause)
-		return
-	}
-	r.aborted = cause
-	r.conn.end(errReset)
+// take completes r with the whole of its message.
+func (r *receive) take(payload []byte) {
+	into := r.memory()
+	into.fill(payload)
+	r.finish(nil)
 }
 
 // finish completes r, which is not posted.
@@ -245,7 +270,9 @@ func (r *receive) finish(err error) {
 		r.multi.finish(r, err)
 		return
 	}
-	r.report(0, err)
+	if !r.silent {
+		r.report(0, err)
+	}
 	r.free()
 }
 
@@ -258,10 +285,13 @@ func (r *receive) report(extra cq.Flags, err error) {
 		sender = e.only
 	}
 	whole := err == nil
-	if whole && got.size > r.room && r.flags&(driver.Peek|driver.Discard) == 0 {
-		err = fault.New(fault.ErrTruncated, "the message has %d bytes, and the receive had room for %d", got.size, r.room)
+	if whole && got.size > r.room() && !r.onlyLooks() {
+		err = fault.New(fault.ErrTruncated, "the message has %d bytes, and the receive had room for %d", got.size, r.room())
 	}
 	if err != nil {
+		if r.call != nil && r.from != nil && errors.Is(r.from.unreported.err, err) {
+			r.from.unreported = gap{} // this call tells the program of that loss
+		}
 		err = e.receiveError(r, sender, err)
 	}
 	var entry *cq.Entry
@@ -273,20 +303,25 @@ func (r *receive) report(extra cq.Flags, err error) {
 	if entry == nil {
 		return
 	}
-	entry.Token, entry.Flags = r.token, r.kind.EntryFlags()|extra
+	entry.Token, entry.Flags = r.Token, r.kind.EntryFlags()|extra
 	if sender != nil {
-		entry.Source = sender.source()
+		entry.Source = sender.Source()
 	}
 	if !whole {
 		return
 	}
 	entry.Len, entry.Tag, entry.Data = got.size, got.tag, got.data
 	if len(r.vec) == 0 {
-		entry.Buf = r.buf[:min(got.size, r.room)]
+		entry.Buf = r.buf[:min(got.size, len(r.buf))]
 	}
-	if got.flags&link.HasData != 0 {
+	if got.flags&wire.HasData != 0 {
 		entry.Flags |= cq.RemoteData
 	}
+}
+
+// onlyLooks reports whether r wants none of its message's payload.
+func (r *receive) onlyLooks() bool {
+	return r.flags&driver.Peek != 0 || r.flags&(driver.Claim|driver.Discard) == driver.Claim|driver.Discard
 }
 
 func (e *endpoint) receiveError(r *receive, sender *peer, err error) error {
@@ -294,11 +329,4 @@ func (e *endpoint) receiveError(r *receive, sender *peer, err error) error {
 		return err
 	}
 	return e.wrap(r.kind.String(), sender, err)
-}
-
-func (r *receive) free() {
-	d := r.box.owner.domain
-	clear(r.vec)
-	*r = receive{vec: r.vec[:0]}
-	d.receives.put(r)
 }

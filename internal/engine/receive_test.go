@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // A kept message needs no room among the posted receives, so its arrival ends the wait for some.
@@ -74,7 +74,7 @@ func TestAReceiveGivesUpWhatItAllocatedForAMessageThatWasCutOff(t *testing.T) {
 		if pause(50 * time.Millisecond); inUse()-before < size/2 || to.Stats().MessagesReceived > 0 {
 			r.Fatalf("the message is not half-way: %+v", to.Stats())
 		}
-		r.hosts[0].Cut(r.hosts[1], true)
+		r.hosts[0].Cut(r.hosts[1], 0)
 		if pause(time.Second); inUse()-before > size/2 || to.Stats().RxPosted != 1 {
 			r.Errorf("%d more bytes are in use, and %d receives are posted", inUse()-before, to.Stats().RxPosted)
 		}

@@ -3,24 +3,15 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/engine/peers"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/pages"
 	"github.com/go-ofi/gofabric/internal/progress"
-	"github.com/go-ofi/gofabric/internal/queue"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
-
-// regionGrace is how long a peer's transfer may keep a region from closing.
-const regionGrace = time.Second
-
-type regions struct {
-	byKey   map[uint64]*region
-	written progress.Signal // some region may have changed
-}
 
 // region implements driver.Region.
 type region struct {
@@ -32,7 +23,8 @@ type region struct {
 
 	revoked  bool
 	sleepers int
-	users    int // accesses under way
+	written  progress.Signal
+	users    map[*conn]int // accesses under way
 	unused   progress.Signal
 }
 
@@ -59,7 +51,7 @@ func (d *domain) Alloc(size int, a driver.RegionAttr) (driver.Region, error) {
 
 func (d *domain) newRegion(a driver.RegionAttr) *region {
 	if a.Key == 0 {
-		a.Key = random()
+		a.Key = peers.Random()
 	}
 	return &region{RegionAttr: a, domain: d}
 }
@@ -92,12 +84,10 @@ func (r *region) open() (driver.Region, error) {
 	switch {
 	case d.loop.Closed():
 		err = fault.Closed("domain")
-	case d.regions.byKey[r.Key] != nil:
+	case d.regions[r.Key] != nil:
 		err = fault.Invalid("key %#x is in use in this domain; Key 0 picks a free one", r.Key)
-	case d.regions.byKey == nil:
-		d.regions.byKey = map[uint64]*region{r.Key: r}
 	default:
-		d.regions.byKey[r.Key] = r
+		d.regions[r.Key] = r
 	}
 	d.loop.Unlock()
 	if err != nil {
@@ -109,19 +99,19 @@ func (r *region) open() (driver.Region, error) {
 func (r *region) Bytes() []byte         { return r.memory }
 func (r *region) Remote() driver.Remote { return r.remote }
 
-// judge says whether a piece may be accessed. A nil region is an unknown key.
-func (r *region) judge(p link.Piece, needs driver.Access) denial {
+// judge says why a piece may not be accessed, or 0. A nil region is an unknown key.
+func (r *region) judge(p *wire.Piece, needs driver.Access) wire.Reason {
 	switch {
 	case r == nil:
-		return deniedKey
+		return wire.DeniedKey
 	case needs&^r.Access&driver.RemoteWrite != 0:
-		return deniedWrite
+		return wire.DeniedWrite
 	case needs&^r.Access != 0:
-		return deniedRead
+		return wire.DeniedRead
 	case p.Addr > uint64(len(r.memory)) || p.Len > uint64(len(r.memory))-p.Addr:
-		return deniedRange
+		return wire.DeniedRange
 	}
-	return allowed
+	return 0
 }
 
 func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) (err error) {
@@ -150,7 +140,7 @@ func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) (err err
 func (r *region) sleepUntil(ctx context.Context, done func() bool) error {
 	r.sleep(+1)
 	defer r.sleep(-1)
-	return r.domain.loop.Sleep(ctx, &r.domain.regions.written, done)
+	return r.domain.loop.Sleep(ctx, &r.written, done)
 }
 
 func (r *region) sleep(change int) {
@@ -165,104 +155,29 @@ func (r *region) revoke() {
 	if r.revoked {
 		return
 	}
-	regions := &r.domain.regions
 	r.revoked = true
-	if regions.byKey[r.Key] == r {
-		delete(regions.byKey, r.Key)
+	if r.domain.regions[r.Key] == r {
+		delete(r.domain.regions, r.Key)
 	}
 	if r.shared != nil {
 		r.shared.Revoke()
 	}
-	regions.written.Notify()
-}
-
-func (d *domain) revokeRegions() {
-	for _, r := range d.regions.byKey {
-		r.revoke()
-	}
+	r.written.Notify()
 }
 
 func (r *region) Close() error {
-	r.domain.loop.Lock()
+	loop := r.domain.loop
+	loop.Lock()
 	r.revoke()
-	if r.users > 0 {
-		r.evictUsers()
+	for c := range r.users {
+		c.denyAccessesTo(r)
 	}
-	r.domain.loop.Unlock()
+	if len(r.users) > 0 { // a link has yet to give the memory back; if the domain closes first, so does the link
+		_ = loop.Wait(context.Background(), &r.unused, func() bool { return len(r.users) == 0 })
+	}
+	loop.Unlock()
 	if r.shared == nil {
 		return nil
 	}
 	return r.shared.Free()
-}
-
-var errRegionClosed = errors.New("this end reset the connection, because a region was closed under its stalled transfer")
-
-func (r *region) evictUsers() {
-	d := r.domain
-	ctx, cancel := context.WithTimeout(context.Background(), regionGrace)
-	defer cancel()
-	if d.loop.Wait(ctx, &r.unused, func() bool { return r.users == 0 }) == nil {
-		return
-	}
-	for c := range d.conns {
-		if c.uses(r) {
-			c.end(errRegionClosed)
-		}
-	}
-}
-
-func (c *conn) uses(r *region) bool {
-	out := &c.out
-	uses := c.in.target.has(r) || out.current != nil && out.current.source.has(r)
-	for t := range out.replies.All() {
-		uses = uses || t.source.has(r)
-	}
-	for i := range out.lent.Len() {
-		uses = uses || (*out.lent.At(i)).source.has(r)
-	}
-	return uses
-}
-
-// borrowed is the memory of one access, which keeps its regions from closing.
-type borrowed struct {
-	n       int
-	regions [link.MaxPieces]*region
-	pieces  [link.MaxPieces][]byte
-}
-
-func (b *borrowed) add(r *region, piece []byte) {
-	r.users++
-	b.regions[b.n], b.pieces[b.n] = r, piece
-	b.n++
-}
-
-func (b *borrowed) has(r *region) bool { return slices.Contains(b.regions[:b.n], r) }
-func (b *borrowed) memory() cursor     { return cursor{b.pieces[0], b.pieces[1:max(1, b.n)]} }
-
-// count adds the access to its regions' counters, once for each counter.
-func (b *borrowed) count(kind driver.Access) {
-	counter := func(r *region) *queue.Counter {
-		if kind == driver.RemoteWrite {
-			return r.WriteCounter
-		}
-		return r.ReadCounter
-	}
-	for i, r := range b.regions[:b.n] {
-		c := counter(r)
-		if c != nil && !slices.ContainsFunc(b.regions[:i], func(earlier *region) bool { return counter(earlier) == c }) {
-			c.Count(nil)
-		}
-	}
-}
-
-func (b *borrowed) giveBack() {
-	if b.n == 0 {
-		return
-	}
-	for _, r := range b.regions[:b.n] {
-		if r.users--; r.users == 0 {
-			r.unused.Notify()
-		}
-	}
-	*b = borrowed{}
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // Otherwise a deferred Close would hang, and the panic would never be printed.

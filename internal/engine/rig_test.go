@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // rig is three hosts with a domain each, on a fake clock.

@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // scenario is all that decides one run of the simulation.
@@ -40,6 +40,7 @@ const (
 	peek        action = "peek"
 	cancel      action = "cancel"
 	reap        action = "reap"
+	hiccup      action = "hiccup" // links break, which no call may notice if sessions resume
 	remove      action = "remove"
 	closeRegion action = "close region"
 
@@ -76,21 +77,22 @@ func seldom(t *rapid.T, label string) bool { return flip(t, label) && flip(t, la
 var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 	s := scenario{
 		Faults: memlink.Faults{
-			Seed:       rapid.Uint64().Draw(t, "seed"),
-			Delay:      oneOf(t, "delay", 0, 100*time.Microsecond, 3*time.Millisecond),
-			MaxPayload: oneOf(t, "max payload", 0, 10_000, 256<<10),
-			Capacity:   oneOf(t, "capacity", 0, 1, 20_000),
-			Lend:       flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"), Alias: seldom(t, "alias") && flip(t, "alias"),
+			Seed:     rapid.Uint64().Draw(t, "seed"),
+			Delay:    oneOf(t, "delay", 0, 100*time.Microsecond, 3*time.Millisecond),
+			MaxChunk: oneOf(t, "max chunk", 0, 25_000, 256<<10),
+			Capacity: oneOf(t, "capacity", 0, 1, 20_000),
+			Resume:   flip(t, "resume"), Lend: flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"), Alias: seldom(t, "alias") && flip(t, "alias"),
 		},
 		MSG:         seldom(t, "MSG") && flip(t, "MSG"),
 		PeerTimeout: oneOf(t, "peer timeout", 10*time.Second, time.Second),
 		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
 	}
-	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap}
-	episodes := []*rapid.Generator[[]step]{volleys(aliases), rallies(aliases)}
+	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap, hiccup}
+	episodes := []*rapid.Generator[[]step]{volleys(aliases), rallies(aliases), ambushes(s.Faults.Delay, aliases, []action{hiccup, wait}, []action{hiccup, cancel, send})}
 	if !seldom(t, "calm") {
 		actions = append(actions, cut, silence, kill, shutDown, restart, remove)
-		episodes = append(episodes, ambushes(s.Faults.Delay, aliases))
+		episodes = append(episodes, ambushes(s.Faults.Delay, aliases, []action{silence, silence, cut, restart, shutDown},
+			[]action{cancel, cancel, closeRegion, cut, restart, shutDown, remove, send, receive}))
 	}
 	episodes = append(episodes, rapid.SliceOfN(steps(actions, aliases), 1, 30))
 	s.Steps = slices.Concat(rapid.SliceOfN(rapid.OneOf(episodes...), 1, 40).Draw(t, "episodes")...)
@@ -109,7 +111,7 @@ func volleys(aliases bool) *rapid.Generator[[]step] {
 	})
 }
 
-// rallies are receives and then the small messages for them, which is what the short ways are for.
+// rallies are receives and then the small messages for them, which is what the fast paths are for.
 func rallies(aliases bool) *rapid.Generator[[]step] {
 	return rapid.Custom(func(t *rapid.T) []step {
 		receives := rapid.SliceOfN(steps([]action{receive}, aliases), 2, 6).Draw(t, "receives")
@@ -125,14 +127,14 @@ func rallies(aliases bool) *rapid.Generator[[]step] {
 }
 
 // ambushes are faults that strike in the middle of a transfer, which random steps seldom do.
-func ambushes(delay time.Duration, aliases bool) *rapid.Generator[[]step] {
+func ambushes(delay time.Duration, aliases bool, firsts, seconds []action) *rapid.Generator[[]step] {
 	return rapid.Custom(func(t *rapid.T) []step {
 		draw := func(actions ...action) step { return steps(actions, aliases).Draw(t, "step") }
 		transfer, taker := draw(send, send, write, read), draw(receive, peek)
 		transfer.Size, transfer.Hurry = largest, true
 		taker.At, taker.Peer, taker.Tag, taker.Blocking, taker.Hurry = transfer.Peer, transfer.At, transfer.Tag, flip(t, "blocking"), true
 		lull := step{Action: wait, Hurry: true, Time: (delay + time.Microsecond) * time.Duration(rapid.IntRange(0, 40).Draw(t, "lull")) / 4}
-		first, second := draw(silence, silence, cut, restart, shutDown), draw(cancel, cancel, closeRegion, cut, restart, shutDown, remove, send)
+		first, second := draw(firsts...), draw(seconds...)
 		for _, s := range []*step{&first, &second} {
 			if s.At, s.Peer = transfer.At, transfer.Peer; flip(t, "at the target") {
 				s.At, s.Peer = s.Peer, s.At
@@ -155,8 +157,8 @@ var seats = rapid.Custom(func(t *rapid.T) seat {
 	if seldom(t, "small queues") {
 		s.CQSize, s.TxDepth, s.RxDepth = oneOf(t, "CQ", 0, 1, 4), oneOf(t, "tx depth", 0, 1, 4), oneOf(t, "rx depth", 0, 2)
 	}
-	if flip(t, "small allowance") {
-		s.PeerBytes, s.PeerEnvelopes = oneOf(t, "bytes", 1000, 1, 30_000, 0), oneOf(t, "envelopes", 0, 1, 3, 20)
+	if flip(t, "little credit") {
+		s.PeerBytes, s.PeerEnvelopes = oneOf(t, "bytes", 1000, 1, 30_000, 0), oneOf(t, "messages", 0, 1, 3, 20)
 		s.MaxKeptBytes = oneOf(t, "cap", 0, 1, 100_000)
 	}
 	return s
@@ -180,7 +182,7 @@ func steps(actions []action, aliases bool) *rapid.Generator[step] {
 			Hurry: flip(t, "hurry"),
 		}
 		if flip(t, "flags") {
-			s.Flags = oneOf(t, "flags", fabric.Delivery, injected, fabric.Inject, fabric.NoCompletion, fabric.More, fabric.Fence, fabric.Local)
+			s.Flags = oneOf(t, "flags", fabric.Delivery, injected, fabric.Inject, fabric.NoCompletion, fabric.More, fabric.Fence, fabric.Local, fabric.Background)
 		}
 		return s
 	})

@@ -2,131 +2,169 @@ package engine
 
 import (
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
-// maxReads is how many Responses one end may owe the other.
-const maxReads = 4096
+// lane is a line of transmits that keep their order. Different lanes take turns, a chunk at a time.
+type lane uint8
 
-// takesWork reports whether the peer's transmits may start on c.
-func (c *conn) takesWork() bool {
-	return c.opened && c.peer.conn == c && !c.refusing && !c.sentBye && c.broken == nil
-}
+const (
+	foreground lane = iota // the user's one transmit that later ones wait for
+	replies                // long responses, and payloads that have been cleared
+	background             // accesses that any may pass, and the responses to those
+	answers                // responses of one frame, which need no turn
+	laneCount
+)
 
-// next makes the next operation current. Replies and the user's transmits take turns.
-func (c *conn) next() bool {
-	out := &c.out
-	var t *transmit
-	if out.replied || out.replies.Len() == 0 {
-		t = c.nextOwn()
+// pumpBudget is how many bytes a session sends before input, other sessions and other callers get a turn.
+const pumpBudget = 256 << 10
+
+// Pump implements session.Handler.
+func (c *conn) Pump() (more bool) {
+	if c.grantDue {
+		c.grant()
 	}
-	if out.replied = t == nil; t == nil {
-		if t = out.replies.Pop(); t == nil {
-			return false
+	for c.departing.Len() > 0 && c.HasLeft(c.departing.First().position) {
+		c.departing.First().finish(nil)
+	}
+	for budget := pumpBudget; c.HasRoom() && !c.Broken(); {
+		sent := c.sendFrames() + c.sendChunk()
+		if budget -= sent; sent == 0 || budget <= 0 {
+			more = sent > 0 && c.hasUnsent()
+			break
 		}
 	}
-	t.stage, t.conn, out.current = current, c, t
-	return true
+	p := c.peer
+	if p.queue.Len()+p.waiting.Len()+c.lanes[foreground].Len() == 0 && c.sole == nil && p.pending < c.ep.TxDepth && p.untroubled() {
+		c.Unblock()
+	} else {
+		c.Block()
+	}
+	return more
 }
 
-// nextOwn takes the user's next transmit that can start. Messages keep their order, and never pass a remote
-// access. Accesses keep theirs, and do pass messages that wait for the peer's allowance.
+func (c *conn) hasUnsent() bool {
+	n := c.peer.queue.Len() + c.peer.waiting.Len()
+	for i := range c.lanes {
+		n += c.lanes[i].Len()
+	}
+	return n > 0
+}
+
+// wakeIfWaiting asks for service if a completion may have let a fence, a read or a goodbye go on.
+func (c *conn) wakeIfWaiting() {
+	if c.peer.queue.Len()+c.lanes[background].Len() > 0 || c.Leaving() {
+		c.Wake()
+	}
+}
+
+// sendFrames sends a batch's worth of what takes one frame, and returns about its length.
+func (c *conn) sendFrames() (sent int) {
+	for c.sole == nil && sent < c.Limits().BatchSize && c.HasRoom() {
+		before := sent
+		if t := c.lanes[answers].First(); t != nil {
+			sent += c.step(t)
+		}
+		if t := c.nextOwn(); t != nil && (t.offset == 0 && t.unsent <= wire.SmallPayload || t.frame == wire.RequestToSend) {
+			sent += c.step(t)
+		}
+		if sent == before {
+			break
+		}
+	}
+	return sent
+}
+
+// sendChunk gives the next lane its turn, and returns about what it has sent.
+func (c *conn) sendChunk() int {
+	if c.sole != nil {
+		return c.step(c.sole)
+	}
+	for range answers {
+		c.turn = (c.turn + 1) % answers
+		if t := c.lanes[c.turn].First(); t != nil {
+			if sent := c.step(t); sent > 0 {
+				return sent
+			}
+		}
+	}
+	return 0
+}
+
+// nextOwn returns the transmit in the foreground, and puts the next there that can start. Messages keep their order,
+// and never pass a remote access. Accesses keep theirs, and do pass messages that wait for credit.
 func (c *conn) nextOwn() *transmit {
 	p := c.peer
-	if !c.takesWork() {
-		return nil
+	if t := c.lanes[foreground].First(); t != nil || p.queue.Len()+p.waiting.Len() == 0 || !c.TakesWork() {
+		return t
 	}
 	if t := p.waiting.First(); t != nil && c.mayStartMessage(t) {
-		return p.waiting.Pop()
+		return c.start(t, foreground)
 	}
 	for t := p.queue.First(); t != nil; t = p.queue.First() {
-		if c.foreign {
-			if err := c.cannotCarry(t.kind); err != nil {
-				p.queue.Pop().finish(err)
-				continue
-			}
-		}
+		fence := t.flags&driver.Fence != 0
 		switch {
-		case t.flags&driver.Fence != 0 && !c.settled():
-			c.confirm()
+		case c.refused>>t.kind&1 != 0:
+			t.finish(c.refusal(t.kind))
+		case fence && !c.settled():
+			c.Confirm(c.lastToConfirm())
 			return nil
-		case !t.kind.Sends():
-			if !c.mayStartAccess(t) {
-				return nil
-			}
-		case p.waiting.Len() > 0 || !c.mayStartMessage(t):
-			p.queue.Pop()
-			t.stage = waiting
-			p.waiting.Push(&t.node, t)
-			continue
+		case fence && p.unfenced != nil:
+			t.finish(p.takeUnfenced())
+		case t.kind.Sends() && (p.waiting.Len() > 0 || !c.mayStartMessage(t)):
+			t.moveTo(&p.waiting)
+		case t.flags&driver.Background != 0 && t.size > wire.SmallPayload && !c.Limits().Serial:
+			c.start(t, background)
+		case c.mayStartAccess(t):
+			return c.start(t, foreground)
+		default:
+			return nil
 		}
-		return p.queue.Pop()
 	}
 	return nil
 }
 
-// mayStartMessage also decides whether the message goes whole or as an offer.
-func (c *conn) mayStartMessage(t *transmit) bool {
-	credit := &c.out.credit
-	switch {
-	case c.hasCredit(t.size):
-		return true
-	case credit.envelopes == 0:
-		return false
-	case t.serial <= credit.answeredUpTo:
-		t.frame = link.Offer
-		return true
+func (c *conn) start(t *transmit, l lane) *transmit {
+	c.adopt(t)
+	t.moveTo(&c.lanes[l])
+	return t
+}
+
+// refusal says why the peer cannot be sent a kind of operation.
+func (c *conn) refusal(kind driver.OpKind) error {
+	if refuses := c.Limits().Refuses; refuses != nil {
+		return refuses(kind, c.ep.Shared != nil)
 	}
-	c.ask()
+	return nil
+}
+
+// mayStartMessage also decides whether the message goes eagerly.
+func (c *conn) mayStartMessage(t *transmit) bool {
+	switch c.credit.Decide(t.size, t.serial, c.ep.serial) {
+	case flow.Eager:
+		return true
+	case flow.Rendezvous:
+		t.frame, t.wantAck = wire.RequestToSend, true // until then its receiver may ask for it again
+		return true
+	case flow.Ask:
+		c.Append(&wire.Header{Kind: wire.AskCredit, Size: uint64(c.peer.pendingBytes)}, nil)
+	case flow.Wait:
+	}
 	return false
 }
 
 func (c *conn) mayStartAccess(t *transmit) bool {
 	if t.responds() {
-		return c.out.reading.Len() < maxReads
+		return c.reading.Len() < wire.MaxReads
 	}
-	return t.flags&driver.RemoteData == 0 || c.out.credit.notices > 0 || c.foreign
+	return t.kind != driver.OpWrite || t.flags&driver.RemoteData == 0 || c.credit.HasNotice()
 }
 
 // settled reports whether all that the user has started on c has taken effect.
 func (c *conn) settled() bool {
-	out := &c.out
-	return c.peer.pending == c.peer.queue.Len() && out.acked == out.sent
+	return c.peer.pending == c.peer.queue.Len() && c.Unconfirmed() == 0 && c.accessesDone()
 }
 
-// confirm draws an acknowledgement of all that has been sent, unless one is on its way.
-func (c *conn) confirm() {
-	out := &c.out
-	if out.confirming >= out.sent || out.acked == out.sent {
-		return
-	}
-	out.confirming = out.sent
-	if !c.foreign {
-		c.control(control{kind: link.Ping})
-		return
-	}
-	if last := out.awaiting.Last(); last == nil || last.number != out.sent {
-		// To C a write of nothing is a no-op that it can acknowledge.
-		t := c.newReply(link.Write)
-		t.wantAck = true
-		out.confirming++
-		c.reply(t)
-	}
-}
-
-// cannotCarry says why an operation is not for a C peer.
-func (c *conn) cannotCarry(kind driver.OpKind) error {
-	switch {
-	case kind >= driver.OpAtomic:
-		return fault.New(fault.ErrUnsupported, "the peer is C libfabric, whose tcp provider has no atomics")
-	case c.refusesTag(kind):
-		return fault.New(fault.ErrUnsupported, "the peer is C libfabric, and a tag crashes its MSG endpoint unless that "+
-			"has a shared receive context; if it has, give this one a RecvQueue")
-	}
-	return nil
-}
-
-func (c *conn) refusesTag(kind driver.OpKind) bool {
-	return kind == driver.OpSendTagged && c.ep.only != nil && c.ep.Shared == nil
-}
+// lastToConfirm returns the last frame that no acknowledgement would come for unasked.
+func (c *conn) lastToConfirm() uint64 { return max(c.LastReported(), c.lastAccess) }

@@ -2,257 +2,187 @@ package engine
 
 import (
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/fifo"
-	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/engine/session"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
-const (
-	// pumpBudget is how many bytes a connection sends before input, and the other connections, get a turn.
-	pumpBudget = 4 << 20
-	// maxControls is more than a peer that reads at all can make this end owe it.
-	maxControls = 1 << 17
-)
+// cheapCopy is the longest transmit that is copied for replay, rather than kept waiting for its acknowledgement.
+const cheapCopy = 128 << 10
 
-// outbound is the sending half of a connection.
-type outbound struct {
-	header   link.Header
-	full     bool // the link will say when it is writable
-	controls fifo.Queue[control]
-	current  *transmit
-	replies  list.List[transmit] // responses and granted payloads
-	replied  bool                // the last operation was one of those
-	credit   credit
-
-	lent     fifo.Queue[*transmit] // once for each frame whose memory the link still uses
-	awaiting list.List[transmit]   // an acknowledgement, by number
-	reading  list.List[transmit]   // a response
-	offers   map[uint32]*transmit
-	lastID   uint32
-
-	sent, acked uint64 // numbered operations
-	confirming  uint64 // an acknowledgement of this many has been asked for
-	lastInject  uint64 // the newest that wrote no entry
-	lastAccess  uint64 // the newest that a direct access must not pass
-
-	burst      int
-	burstAt    uint64
-	longBursts int // in a row
-}
-
-func (o *outbound) idle() bool { return !o.full && o.current == nil && o.controls.Len() == 0 }
-
-// control is a frame with no payload.
-type control struct {
-	kind            link.Kind
-	flags           link.Flags
-	ack, id         uint32
-	size, tag, data uint64
-}
-
-// control queues a frame. It acknowledges what has arrived by now and no more, so that the peer hears of a
-// denial before any acknowledgement that covers it.
-func (c *conn) control(frame control) {
-	c.queueControl(frame)
-	c.markDirty()
-}
-
-func (c *conn) queueControl(frame control) {
-	if c.out.controls.Len() >= maxControls {
-		c.fail(link.Violation("it does not read the answers to what it sends"))
-		return
+// step sends the next part of t, which is first in its lane. It returns about how many bytes that was, or 0 if
+// t has to wait.
+func (c *conn) step(t *transmit) int {
+	if t.transfer != 0 {
+		return c.sendNextChunk(t)
 	}
-	frame.ack = c.acknowledge()
-	c.out.controls.Push(frame)
-}
-
-func (c *conn) reply(t *transmit) {
-	t.stage = replying
-	c.out.replies.Push(&t.node, t)
-	c.markDirty()
-	c.watch()
-}
-
-// pump hands the link all that it will take. The caller flushes.
-func (c *conn) pump() {
-	out := &c.out
-	if c.window.due {
-		c.grant()
-	}
-	for budget := pumpBudget; !out.full && c.broken == nil; {
-		switch t := out.current; {
-		case out.controls.Len() > 0 && (!c.foreign || t == nil || !t.started):
-			c.sendControl()
-		case t != nil && budget <= 0:
-			c.markDirty()
-			return
-		case t != nil:
-			budget -= c.sendPart(t)
-		case c.next(), out.controls.Len() > 0:
-		case c.in.ackDue: // no other frame has carried it
-			c.queueControl(control{kind: link.Ack})
-		default:
-			return
+	if c.direct && c.goesDirect(t) {
+		if sent, declined := c.stepDirect(t); !declined {
+			return sent
 		}
 	}
-}
-
-func (c *conn) sendControl() {
-	out := &c.out
-	frame, h := out.controls.At(0), &out.header
-	h.Kind, h.Flags, h.NPieces, h.Ack, h.ID = frame.kind, frame.flags, 0, frame.ack, frame.id
-	h.Len, h.Size, h.Tag, h.Data = 0, frame.size, frame.tag, frame.data
-	if c.checkFull(c.link.Send(h, nil, true)) != link.Full {
-		out.controls.Pop()
-	}
-}
-
-func (c *conn) checkFull(result link.Result) link.Result {
-	if result != link.Done && result != link.Declined {
-		c.out.full = result == link.Full
-		c.domain.loop.Stir()
-	}
-	return result
-}
-
-// sendPart sends the current transmit's next frame, and returns the size of its payload.
-func (c *conn) sendPart(t *transmit) int {
-	if !t.started && c.direct != nil && c.goesDirect(t) {
-		if result := c.sendDirect(t); result != link.Declined {
-			return t.size
-		}
-	}
-	var payload []byte
-	if t.frame != link.Offer {
-		payload = t.from.ahead()
-		payload = payload[:min(len(payload), t.unsent, c.maxPayload)]
-	}
-	c.describe(t, len(payload))
-	result := c.checkFull(c.link.Send(&c.out.header, payload, true))
-	if result == link.Full {
+	if !c.mayStartAccess(t) {
 		return 0
 	}
-	c.acknowledge()
-	if result == link.Pending {
-		c.lend(t)
+	h, size := wire.Header{Kind: t.frame, Flags: c.frameFlags(t), Size: uint64(t.unsent), Tag: t.tag, Data: t.data}, t.unsent
+	if t.frame == wire.Response || t.frame == wire.Payload {
+		h.ID, h.Tag, h.Data = t.id, t.matches, 0
 	}
-	if !t.started {
-		c.begin(t)
-	}
-	t.from.skip(len(payload))
-	if t.unsent -= len(payload); t.unsent == 0 || t.frame == link.Offer {
-		c.handedOver(t)
-	}
-	return len(payload)
-}
-
-func (c *conn) lend(t *transmit) {
-	t.holds++
-	c.out.lent.Push(t)
-}
-
-// describe writes the header of t's next frame.
-func (c *conn) describe(t *transmit, payloadLen int) {
-	h := &c.out.header
-	h.Len, h.NPieces, h.Ack = payloadLen, 0, uint32(c.in.received)
-	if t.started {
-		h.Kind, h.Flags, h.ID, h.Size, h.Tag, h.Data = link.Fragment, 0, 0, uint64(payloadLen), 0, 0
-		return
-	}
-	if t.frame == link.Offer && t.id == 0 {
-		t.id = c.newOfferID()
-	}
-	h.Kind, h.Flags, h.ID, h.Size, h.Tag, h.Data = t.frame, frameFlags(t.kind, t.flags), t.id, uint64(t.unsent), t.tag, t.data
-	// A peer that could be reached directly acknowledges at once, so that the next access can be.
-	if t.wantAck && t.frame != link.Offer || c.direct != nil && t.kind == driver.OpWrite && !t.applied && t.pieces[0].Remote.Access&driver.Direct != 0 {
-		h.Flags |= link.WantAck
-	}
-	if t.applied {
-		h.Flags |= link.Applied
-	}
-	h.NPieces = uint8(len(t.pieces))
 	for i := range t.pieces {
 		p := &t.pieces[i]
-		h.Pieces[i] = link.Piece{Addr: p.Remote.Base + p.Offset, Len: uint64(p.Len), Key: p.Remote.Key}
+		h.Pieces[i] = wire.Piece{Addr: p.Remote.Base + p.Offset, Len: uint64(p.Len), Key: p.Remote.Key}
+		h.NPieces++
 	}
+	switch {
+	case t.frame == wire.RequestToSend:
+		c.Send(&h, nil, true)
+		c.begin(t)
+		t.moveTo(&c.requesting)
+		return wire.ShortLen
+	case size > wire.SmallPayload:
+		c.Send(&h, nil, true)
+		c.begin(t)
+		if t.transfer = c.LastSent(); c.Limits().Serial {
+			c.sole = t
+		}
+		return c.sendNextChunk(t)
+	case len(t.from.ahead()) < size:
+		t.ownPayload() // it is scattered
+	}
+	h.Len = size
+	c.Send(&h, t.from.piece[:size], true)
+	t.unsent = 0
+	c.begin(t)
+	c.handedOver(t)
+	return wire.ShortLen + size
 }
 
-func frameFlags(kind driver.OpKind, flags driver.Flags) (f link.Flags) {
-	if kind == driver.OpSendTagged {
-		f |= link.Tagged
-	}
-	if kind >= driver.OpFetchAtomic {
-		f |= link.Fetch
-	}
-	if flags&driver.RemoteData != 0 {
-		f |= link.HasData
+func (c *conn) frameFlags(t *transmit) (f wire.Flags) {
+	for _, flag := range [...]struct {
+		set  bool
+		flag wire.Flags
+	}{
+		{t.kind == driver.OpSendTagged, wire.Tagged}, {t.kind >= driver.OpFetchAtomic, wire.Fetch},
+		{t.flags&driver.RemoteData != 0, wire.HasData}, {t.flags&driver.Background != 0, wire.Background},
+		{t.applied, wire.Applied}, {t.frame != wire.RequestToSend && c.asksAck(t), wire.WantAck},
+	} {
+		if flag.set {
+			f |= flag.flag
+		}
 	}
 	return f
 }
 
-func (c *conn) newOfferID() uint32 {
-	out := &c.out
-	for out.lastID++; out.lastID == 0 || out.offers[out.lastID] != nil; {
-		out.lastID++
-	}
-	return out.lastID
+// asksAck reports whether t is to be acknowledged at once. So is an access that could have been direct, so that
+// the next can be.
+func (c *conn) asksAck(t *transmit) bool {
+	return t.wantAck || c.term(t) == session.IfAckedSoon ||
+		c.direct && t.kind == driver.OpWrite && !t.applied && t.pieces[0].Remote.Access&driver.Direct != 0
 }
 
-// begin spends the credit of a transmit whose first frame has gone.
-func (c *conn) begin(t *transmit) {
-	t.started = true
+// term says how long t's chunks may be kept for replay.
+func (c *conn) term(t *transmit) session.Term {
 	switch {
-	case t.frame == link.Message:
-		c.spendCredit(t.size)
-	case t.frame == link.Offer:
-		c.spendCredit(0)
-	case t.frame == link.Write && t.flags&driver.RemoteData != 0:
-		c.out.credit.notices--
+	case t.wantAck || t.kind == 0 || !c.Limits().Resumable:
+		return session.UntilAcked
+	case t.size > cheapCopy:
+		return session.IfAckedSoon
+	}
+	return session.UntilWritten
+}
+
+// begin follows the first frame of t, or of its payload.
+func (c *conn) begin(t *transmit) {
+	switch t.frame { //nolint:exhaustive // nothing else needs credit
+	case wire.Response, wire.Payload:
+		return
+	case wire.Message:
+		c.credit.Spend(t.size)
+	case wire.RequestToSend:
+		c.credit.Spend(0)
+	case wire.Write:
+		if t.flags&driver.RemoteData != 0 {
+			c.credit.SpendNotice()
+		}
+	}
+	t.id = c.LastSent()
+	if t.kind >= driver.OpWrite && !t.applied && !t.responds() {
+		c.lastAccess = t.id
+	}
+	if t.responds() || t.frame == wire.RequestToSend || t.frame == wire.Write && t.unsent > 0 { // the peer will name it
+		if c.byID == nil {
+			c.byID = make(map[uint64]*transmit)
+		}
+		c.byID[t.id] = t
 	}
 }
 
-// handedOver moves on a transmit whose last frame has gone.
+func (c *conn) sendNextChunk(t *transmit) int {
+	chunk := t.from.ahead()
+	chunk = chunk[:min(len(chunk), t.unsent, c.ChunkLen())]
+	lent := len(chunk) > wire.SmallPayload
+	if lent {
+		t.from.skip(len(chunk))
+	} else { // short pieces travel together
+		chunk = c.ep.domain.scratchBytes()[:min(t.unsent, wire.SmallPayload)]
+		t.from.read(chunk)
+	}
+	h := wire.Header{Kind: wire.Chunk, ID: t.transfer, Tag: uint64(t.offset), Size: uint64(len(chunk))}
+	t.offset += len(chunk)
+	if t.unsent -= len(chunk); t.unsent == 0 && c.asksAck(t) {
+		h.Flags = wire.WantAck
+	}
+	if lent {
+		t.loans++
+		c.Lend(&h, chunk, t, c.term(t))
+	} else {
+		c.Append(&h, chunk)
+	}
+	if t.kind == driver.OpWrite {
+		c.lastAccess = c.LastSent()
+	}
+	if t.unsent == 0 {
+		c.handedOver(t)
+	}
+	if lent {
+		c.Write()
+	}
+	return len(chunk)
+}
+
+// handedOver moves on a transmit whose last frame is in the stream.
 func (c *conn) handedOver(t *transmit) {
-	out := &c.out
-	out.current = nil
-	if t.frame == link.Offer {
-		if out.offers == nil {
-			out.offers = make(map[uint32]*transmit)
-		}
-		t.stage, out.offers[t.id] = offered, t
-		return
+	if t.number, t.transfer = c.LastSent(), 0; c.sole == t {
+		c.sole = nil
 	}
 	c.count(t.kind, t.size)
 	switch {
-	case t.frame == link.Response:
+	case t.frame == wire.Response:
 		t.finish(nil)
-		return
 	case t.responds():
-		t.stage = awaiting
-		out.reading.Push(&t.node, t)
-		return
+		t.moveTo(&c.reading)
 	case t.wantAck:
-		t.stage, t.number = awaiting, c.number(0)
-		out.awaiting.Push(&t.node, t)
+		t.moveTo(&c.awaiting)
 	default:
-		t.number = c.number(t.flags)
-	}
-	if t.kind >= driver.OpWrite && !t.applied {
-		out.lastAccess = t.number
-	}
-	if !t.wantAck {
-		t.finish(nil)
+		if t.reported = t.err == nil; t.reported {
+			c.Reported()
+		}
+		if t.flags&driver.NoCompletion != 0 {
+			c.lastInject = t.number
+		}
+		c.depart(t)
 	}
 }
 
-// number counts an operation that the peer will acknowledge.
-func (c *conn) number(flags driver.Flags) uint64 {
-	out := &c.out
-	out.sent++
-	if flags&driver.NoCompletion != 0 {
-		out.lastInject = out.sent
+// depart ends t's stages. A blocking call first waits until its bytes would survive its process.
+func (c *conn) depart(t *transmit) {
+	if t.position = c.Position(); t.call == nil {
+		t.finish(nil)
+		return
 	}
-	return out.sent
+	t.moveTo(&c.departing)
+	if c.Write(); c.HasLeft(t.position) {
+		t.finish(nil)
+	}
 }
 
 func (c *conn) count(kind driver.OpKind, size int) {

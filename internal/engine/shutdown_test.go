@@ -9,7 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 func TestClosingARecvQueueUnderATransfer(t *testing.T) {

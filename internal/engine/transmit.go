@@ -1,64 +1,61 @@
 package engine
 
 import (
-	"errors"
-
-	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
-
-// stage is where a transmit is.
-type stage uint8
 
 const (
-	queued   stage = iota // in peer.queue
-	waiting               // in peer.waiting
-	current               // the connection's next frame is this one's
-	offered               // in outbound.offers
-	replying              // in outbound.replies
-	awaiting              // in outbound.awaiting or outbound.reading
-	left                  // only the link's loans keep it
+	// injected is the pair of flags of fi_inject.
+	injected = driver.Inject | driver.NoCompletion
+	lastKind = driver.OpCompareAtomic
 )
 
-// injected is the pair of flags of fi_inject.
-const injected = driver.Inject | driver.NoCompletion
+// stage is the transmits that wait for one thing.
+type stage = list.List[transmit]
 
-// transmit is an outgoing operation. Those of the engine's own, which report nothing, have no kind.
+// transmit is an outgoing operation, or a response. It goes from stage to stage until it is over. Its caller is
+// answered then, or as soon as it has an error, but never while its memory is on loan.
 type transmit struct {
 	node   list.Node[transmit]
+	stage  *stage // nil once it is over
+	entry  match.Entry[transmit]
 	peer   *peer
 	record *addr.Record // the name that it was posted to
-	conn   *conn        // once it has been current
+	conn   *conn        // once it has left its peer's queue
 	serial uint64
-	stage  stage
-	// holds counts one for the stages before left, and one for each frame that the link has borrowed.
-	holds int
-	err   error
+	owed   bool // its caller has yet to be answered
+	over   bool
+	loans  int
+	err    error
 
-	kind      driver.OpKind
+	kind      driver.OpKind // zero for a response
 	flags     driver.Flags
-	token     any
 	call      *driver.Call
 	size      int
 	tag, data uint64 // as in its frame
 	pieces    []driver.Piece
 
-	frame   link.Kind // what it starts with
-	started bool
-	wantAck bool
-	applied bool   // the link has Put it, and only its remote data is left to send
-	id      uint32 // of its offer
-	number  uint64 // on its connection, once it has left whole
-	revoked error  // why its offer is being taken back
+	frame    wire.Kind // what it starts with
+	wantAck  bool
+	reported bool   // it is among its session's Unconfirmed until its number is acknowledged
+	applied  bool   // the link has put it, and only its remote data is left to send
+	framed   bool   // the link has declined to reach the memory
+	put      int    // bytes that the link has put or got
+	id       uint64 // the number of its first frame, once that has gone; in a response, the read's
+	transfer uint64 // that its chunks belong to, while they are being sent
+	matches  uint64 // repeats a ClearToSend's Tag
+	number   uint64 // of its last frame
+	position uint64 // of that frame's end
 
+	memory cursor // all of the payload, or the room for the response
 	from   cursor // the payload that is left
+	offset int
 	unsent int
-	into   cursor // for the response
 	vec    [][]byte
 	copy   *bufpool.Buffer
 	source borrowed // regions that a response is read from
@@ -68,11 +65,14 @@ func (p *peer) newTransmit(op *driver.Op) *transmit {
 	e := p.ep
 	t := e.domain.transmits.get()
 	e.serial++
-	t.peer, t.record, t.serial, t.holds = p, op.Peer, e.serial, 1
-	t.kind, t.flags, t.token, t.call = op.Kind, op.Flags, op.Token, op.Call
+	t.peer, t.record, t.serial, t.owed = p, op.Peer, e.serial, true
+	t.kind, t.flags, t.call = op.Kind, op.Flags, op.Call
 	t.size, t.tag, t.data = op.Len, op.Tag, op.Data
+	t.entry.Item, t.entry.Token, t.entry.Age = t, op.Token, e.serial
 	if op.Call != nil {
 		op.Call.Handle = t
+	} else if t.cancelable() {
+		e.transmits.Add(&t.entry)
 	}
 	p.pending++
 	p.pendingBytes += op.Len
@@ -80,201 +80,168 @@ func (p *peer) newTransmit(op *driver.Op) *transmit {
 	return t
 }
 
-// newReply returns a transmit of the engine's own.
-func (c *conn) newReply(frame link.Kind) *transmit {
-	t := c.domain.transmits.get()
-	t.peer, t.conn, t.frame, t.holds = c.peer, c, frame, 1
+// cancelable reports whether Cancel can mean t.
+func (t *transmit) cancelable() bool {
+	return t.call == nil && (t.entry.Token != nil || t.flags&injected != injected)
+}
+
+// newTransmit is for an operation that the fast path has started, and cannot complete yet.
+func (c *conn) newTransmit(op *driver.Op) *transmit {
+	t := c.peer.newTransmit(op)
+	if c.adopt(t); c.peer.pending >= c.ep.TxDepth {
+		c.Block()
+	}
 	return t
+}
+
+func (c *conn) adopt(t *transmit) {
+	t.conn = c
+	c.started++
 }
 
 // load points t at op's memory.
 func (t *transmit) load(op *driver.Op) {
-	memory := cursor{piece: op.Buf}
-	if op.Vec != nil {
+	if t.memory.piece = op.Buf; op.Vec != nil {
 		t.vec = append(t.vec, op.Vec...)
-		memory.rest = t.vec
+		t.memory.rest = t.vec
 	}
 	if op.Kind >= driver.OpWrite {
 		t.pieces = append(t.pieces, op.Pieces...)
 	}
 	switch op.Kind {
 	case driver.OpSend, driver.OpSendTagged:
-		t.frame, t.from, t.unsent = link.Message, memory, op.Len
-		t.wantAck = op.Flags&driver.Delivery != 0
+		t.frame, t.from, t.unsent = wire.Message, t.memory, op.Len
+		if t.wantAck = op.Flags&driver.Delivery != 0; op.Kind == driver.OpSend {
+			t.tag = 0
+		}
 	case driver.OpWrite:
-		t.frame, t.from, t.unsent = link.Write, memory, op.Len
-		t.wantAck = t.successIsSeen()
+		t.frame, t.from, t.unsent, t.wantAck = wire.Write, t.memory, op.Len, t.successIsSeen()
 	case driver.OpRead:
-		t.frame, t.into = link.Read, memory
-		return
+		t.frame = wire.Read
 	default:
-		t.loadAtomic(op, memory)
+		t.loadAtomic(op)
 		return
 	}
-	if op.Vec != nil && op.Len <= link.SmallPayload {
-		t.ownPayload() // one frame is cheaper than several
+	if op.Flags&driver.RemoteData == 0 {
+		t.data = 0
 	}
 }
 
 // successIsSeen reports whether anyone can tell when a write or an atomic has been applied.
 func (t *transmit) successIsSeen() bool {
-	unseen := t.flags&injected == injected && t.token == nil && t.peer.ep.Tx.Counter == nil
+	unseen := t.flags&injected == injected && t.entry.Token == nil && t.peer.ep.Tx.Counter == nil
 	return t.flags&driver.Local == 0 && !unseen
 }
 
-func (t *transmit) loadAtomic(op *driver.Op, operand cursor) {
-	t.frame, t.tag, t.data = link.Atomic, uint64(op.Atomic), uint64(op.Datatype)
+func (t *transmit) loadAtomic(op *driver.Op) {
+	t.frame, t.tag, t.data = wire.Atomic, uint64(op.Atomic), uint64(op.Datatype)
 	t.wantAck = op.Kind == driver.OpAtomic && t.successIsSeen()
-	t.into.piece = op.Result
 	t.copy = bufpool.Get(op.Len + len(op.Compare))
-	t.unsent = operand.drain(t.copy.Bytes)
+	t.unsent = t.memory.read(t.copy.Bytes)
 	t.unsent += copy(t.copy.Bytes[t.unsent:], op.Compare)
-	t.from.piece = t.copy.Bytes[:t.unsent]
+	t.from.piece, t.memory = t.copy.Bytes[:t.unsent], cursor{piece: op.Result}
 }
 
 // ownPayload copies what is left to send, so that the caller may have its memory back.
 func (t *transmit) ownPayload() {
 	if t.copy == nil && t.unsent > 0 {
 		t.copy = bufpool.Get(t.unsent)
-		t.from.drain(t.copy.Bytes)
+		t.from.read(t.copy.Bytes)
 		t.from = cursor{piece: t.copy.Bytes}
+		t.memory = t.from
 	}
 }
 
 // responds reports whether t ends with a Response rather than an acknowledgement.
 func (t *transmit) responds() bool { return t.kind == driver.OpRead || t.kind >= driver.OpFetchAtomic }
 
-// finish ends t's stages, after the caller has taken it out of its list.
-func (t *transmit) finish(err error) {
-	t.stage = left
-	t.release(err)
+func (t *transmit) moveTo(s *stage) {
+	t.leave()
+	t.stage = s
+	s.Push(&t.node, t)
 }
 
-func (t *transmit) release(err error) {
+func (t *transmit) leave() {
+	if t.stage != nil {
+		t.stage.Remove(&t.node)
+		t.stage = nil
+	}
+}
+
+// finish ends t's stages.
+func (t *transmit) finish(err error) {
+	t.leave()
+	if c := t.conn; c != nil {
+		if t.kind != 0 && len(c.byID) > 0 {
+			delete(c.byID, t.id)
+		}
+		if c.sole == t {
+			c.sole = nil
+		}
+	}
+	t.over = true
+	t.settle(err)
+}
+
+// Returned implements session.Lender.
+func (t *transmit) Returned(err error) {
+	t.loans--
+	t.settle(err)
+}
+
+// settle notes t's first error, and answers its caller and frees it as soon as it can.
+func (t *transmit) settle(err error) {
 	if t.err == nil {
 		t.err = err
 	}
-	if t.holds--; t.holds > 0 {
+	if t.loans > 0 {
 		return
 	}
-	d := t.peer.ep.domain
-	if t.kind != 0 {
+	if t.owed && (t.over || t.err != nil) {
 		t.complete()
-	} else if t.err == nil {
+	}
+	if !t.over {
+		return
+	}
+	if t.kind == 0 && t.err == nil {
 		t.source.count(driver.RemoteRead) // only now may its owner change the memory
 	}
+	d := t.peer.ep.domain
+	t.source.giveBack(t.conn)
 	t.copy.Release()
-	t.source.giveBack()
 	clear(t.vec)
 	*t = transmit{vec: t.vec[:0], pieces: t.pieces[:0]}
 	d.transmits.put(t)
 }
 
 func (t *transmit) complete() {
-	p := t.peer
-	e := p.ep
+	p, e := t.peer, t.peer.ep
+	if t.cancelable() {
+		e.transmits.Remove(&t.entry)
+	}
+	t.owed = false
 	e.stats.TxPending--
+	p.pending--
 	p.pendingBytes -= t.size
-	if p.pending--; p.pending == e.TxDepth-1 || e.closing {
+	if p.waiters.NotifyOne(); e.closing {
 		e.Changed.Notify()
 	}
-	err := t.err
-	if err != nil {
-		err = e.wrap(t.kind.String(), p, err)
-		if t.countLoss(err) {
-			return
-		}
+	if c := t.conn; c != nil {
+		c.started--
+		c.wakeIfWaiting()
 	}
-	if entry := e.Tx.Complete(t.call, t.flags, err); entry != nil {
-		entry.Token, entry.Flags, entry.Len, entry.Source = t.token, t.kind.EntryFlags(), t.size, p.addressed(t.record)
+	if t.err == nil {
+		t.report(nil)
+	} else {
+		t.reportFailure(e.wrap(t.kind.String(), p, t.err))
+	}
+}
+
+func (t *transmit) report(err error) {
+	if entry := t.peer.ep.Tx.Complete(t.call, t.flags, err); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Source = t.entry.Token, t.kind.EntryFlags(), t.size, t.peer.addressed(t.record)
 		if t.kind == driver.OpSendTagged {
 			entry.Tag = t.tag
 		}
 	}
 }
-
-// countLoss notes a failure that Close must report. It returns true for an inject, whose entry is shared
-// with the others that fail with it.
-func (t *transmit) countLoss(err error) (shared bool) {
-	p, e := t.peer, t.peer.ep
-	if !p.failing && !errors.Is(err, fault.ErrUnsupported) {
-		return false // it was denied or canceled, which is no loss
-	}
-	inject := t.flags&injected == injected && t.call == nil
-	if inject || e.closing {
-		e.undelivered.add(1, err)
-	}
-	if !inject || t.token != nil || !p.failing {
-		return false
-	}
-	p.lostInjects.add(1, t.err)
-	if e.Tx.Counter != nil {
-		e.Tx.Counter.Count(err)
-	}
-	return true
-}
-
-// tally counts failures, and keeps the first cause.
-type tally struct {
-	count int
-	cause error
-}
-
-func (t *tally) add(n int, cause error) {
-	if t.count += n; t.cause == nil && n > 0 {
-		t.cause = cause
-	}
-}
-
-// reportLostInjects ends a round of failures with one entry for all its injects.
-func (p *peer) reportLostInjects() {
-	lost := p.lostInjects
-	p.lostInjects, p.failing = tally{}, false
-	if lost.count > 0 {
-		err := p.ep.wrap("inject", p, fault.New(lost.cause, "%d %w", lost.count, errMayBeLost))
-		entry := p.ep.Tx.Report(nil, 0, err)
-		entry.Flags, entry.Source = cq.Send, p.source()
-	}
-}
-
-var errMayBeLost = errors.New("transmit(s) may not have arrived")
-
-// Withdraw implements driver.Handle.
-func (t *transmit) Withdraw(cause error) {
-	if t.stage == offered && !t.conn.foreign && t.revoked == nil {
-		t.revoked = cause
-		t.conn.control(control{kind: link.Revoke, id: t.id})
-		return
-	}
-	t.cancel(cause)
-}
-
-// cancel completes t if none of it has left.
-func (t *transmit) cancel(cause error) bool {
-	p := t.peer
-	switch {
-	case t.stage == queued:
-		p.queue.Remove(&t.node)
-	case t.stage == waiting:
-		p.waiting.Remove(&t.node)
-	case t.stage == current && !t.started && !t.applied && t.frame != link.Payload:
-		t.conn.out.current = nil
-	default:
-		return false
-	}
-	t.finish(cause)
-	if p.conn != nil {
-		p.conn.markDirty() // it may have been holding up others
-	}
-	return true
-}
-
-// Abort implements driver.Handle.
-func (t *transmit) Abort(cause error) {
-	if !t.cancel(cause) {
-		t.err = cause
-		t.conn.end(errReset)
-	}
-}
-
-var errReset = errors.New("this end reset the connection, to abort an operation whose context had ended")

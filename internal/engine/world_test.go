@@ -13,7 +13,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/memlink"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 // world is one run of a scenario. Its steps run on one goroutine; blocking calls and the readers of
@@ -46,6 +46,7 @@ type node struct {
 	addrs       map[string]av.Addr
 	sources     map[string]av.Addr // of the last message from each name
 	readers     sync.WaitGroup
+	toldAt      []int // when it has been given errors, by world.clock
 
 	region    *fabric.Region
 	remote    fabric.Remote
@@ -230,6 +231,11 @@ func (w *world) take(s step) {
 		}
 	case cancel:
 		w.cancel(n, s.Variant)
+	case hiccup:
+		if w.Faults.Resume && !w.MSG {
+			w.locked(func() { w.logf("%s: its links to %s break", n.label, peer.label) })
+			n.host.Cut(peer.host, time.Duration(s.Variant%2)*w.PeerTimeout/20)
+		}
 	case reap:
 		if n.Lazy {
 			w.reap(n)
@@ -251,7 +257,7 @@ func (w *world) disturb(s step, at int, peer *node) {
 	})
 	switch s.Action {
 	case cut:
-		n.host.Cut(peer.host, s.Variant%2 == 0)
+		n.host.Cut(peer.host, time.Duration(s.Variant%2)*time.Hour)
 	case silence:
 		n.host.Silence(s.Time)
 	case remove:
@@ -282,8 +288,10 @@ func (w *world) disturb(s step, at int, peer *node) {
 
 // closeRegion takes the memory back, and spoils it for any peer that still reads it.
 func (w *world) closeRegion(n *node) {
+	start := time.Now()
 	must(0, n.region.Close())
 	w.locked(func() {
+		w.checkPrompt("the region's Close", start)
 		n.abandoned, n.memory = n.memory, bytes.Clone(n.memory)
 		poison(n.abandoned)
 	})
@@ -339,17 +347,6 @@ func (w *world) drain(n *node) (count int) {
 	return count
 }
 
-func (w *world) completed() (count int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, o := range w.ops {
-		if o.done {
-			count++
-		}
-	}
-	return count
-}
-
 // finish mends the network, and expects all that was begun to end and all that is left to work.
 func (w *world) finish() {
 	var living []*node
@@ -373,11 +370,7 @@ func (w *world) finish() {
 				quiet = -1
 			}
 		}
-		// Calls that wait for room in a dead peer's queue fail a queueful at a time.
-		before := w.completed()
-		if pause(2 * w.PeerTimeout); w.completed() > before {
-			quiet = -1
-		}
+		pause(2 * w.PeerTimeout)
 	}
 	w.locked(w.checkNothingStuck)
 	if !w.MSG {

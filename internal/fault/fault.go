@@ -35,6 +35,22 @@ func New(kind error, format string, args ...any) error {
 // Invalid reports misuse of the API.
 func Invalid(format string, args ...any) error { return New(ErrInvalid, format, args...) }
 
+// Canceled reports an operation that was withdrawn for a reason, and had no effect.
+func Canceled(reason error) error { return canceledError{reason} }
+
+// Aborted is for an operation that had started when it met the cause, which may be from Canceled.
+func Aborted(cause error) error {
+	if canceled := (canceledError{}); errors.As(cause, &canceled) {
+		cause = canceled.reason
+	}
+	return New(ErrAborted, "it had started, and may have had some or all of its effect: %w", cause)
+}
+
+type canceledError struct{ reason error }
+
+func (e canceledError) Error() string   { return ErrCanceled.Error() + ": " + e.reason.Error() }
+func (e canceledError) Unwrap() []error { return []error{ErrCanceled, e.reason} }
+
 // Closed reports that the named object is closed. It matches ErrClosed without its
 // text, which speaks of network connections.
 func Closed(object string) error { return closedError(object) }

@@ -36,21 +36,6 @@ func (q *Queue[T]) TryAdd() *T {
 	return q.At(q.count - 1)
 }
 
-// Front returns the oldest items, as many as lie side by side. Forget removes them.
-func (q *Queue[T]) Front() []T { return q.slots[q.head:min(q.head+q.count, len(q.slots))] }
-
-// Spare returns the zero slots after the newest item, as many as lie side by side. Keep makes them items.
-func (q *Queue[T]) Spare() []T {
-	end := q.head + q.count
-	if end < len(q.slots) {
-		return q.slots[end:]
-	}
-	return q.slots[end-len(q.slots) : q.head]
-}
-
-// Keep appends the first n spare slots.
-func (q *Queue[T]) Keep(n int) { q.count += n }
-
 // Push appends v.
 func (q *Queue[T]) Push(v T) { *q.Add() = v }
 
@@ -65,17 +50,17 @@ func (q *Queue[T]) Pop() T {
 func (q *Queue[T]) Drop() {
 	var zero T
 	q.slots[q.head] = zero
-	q.Forget(1)
+	q.forget(1)
 }
 
 // PopInto moves the oldest items to out and returns their number.
 func (q *Queue[T]) PopInto(out []T) int {
 	moved := 0
 	for moved < len(out) && q.count > 0 {
-		run := q.Front()
+		run := q.slots[q.head:min(q.head+q.count, len(q.slots))]
 		n := copy(out[moved:], run)
 		clear(run[:n])
-		q.Forget(n)
+		q.forget(n)
 		moved += n
 	}
 	return moved
@@ -91,8 +76,8 @@ func (q *Queue[T]) Remove(i int) T {
 	return v
 }
 
-// Forget removes the n oldest items, which the caller has zeroed.
-func (q *Queue[T]) Forget(n int) {
+// forget removes the n oldest items, which the caller has zeroed.
+func (q *Queue[T]) forget(n int) {
 	q.count -= n
 	q.head = (q.head + n) & (len(q.slots) - 1)
 	if q.count == 0 {

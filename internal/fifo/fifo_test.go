@@ -31,18 +31,6 @@ func TestQueueActsAsASlice(t *testing.T) {
 				}
 				model = model[n:]
 			},
-			"add in place": func(t *rapid.T) {
-				spare := q.Spare()
-				if len(spare) == 0 && len(model) < len(q.slots) || slices.ContainsFunc(spare, func(v int) bool { return v != 0 }) {
-					t.Fatalf("with %d of %d slots in use, the spare ones are %v", len(model), len(q.slots), spare)
-				}
-				n := rapid.IntRange(0, len(spare)).Draw(t, "count")
-				for i := range n {
-					next++
-					spare[i], model = next, append(model, next)
-				}
-				q.Keep(n)
-			},
 			"try to add": func(t *rapid.T) {
 				slot := q.TryAdd()
 				if full := len(model) == len(q.slots); full != (slot == nil) {

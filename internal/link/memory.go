@@ -19,7 +19,7 @@ type Memory interface {
 	// Export returns what peers need for Put and Get, or false. It needs no lock.
 	Export() (handle, addr uint64, direct bool)
 	// Watch says, under the lock, whether any goroutine sleeps on the contents. While one does, a
-	// peer's Put must be followed by a Touch frame. The contents are looked at again after Watch(true).
+	// peer's Put must say wake. The contents are looked at again after Watch(true).
 	Watch(sleeping bool)
 	// Revoke ends direct access by peers. It runs under the lock, once, before the transport closes.
 	Revoke()
@@ -28,16 +28,30 @@ type Memory interface {
 	Free() error
 }
 
+// Result is a link's answer to a Put or a Get.
+type Result uint8
+
+const (
+	// Done means that the access has taken effect.
+	Done Result = iota
+	// Pending means that the link has taken it, and calls Sink.Sent once it has taken effect or was recalled.
+	Pending
+	// Full means that the link has taken nothing, and will call Sink.Writable or Sink.Down.
+	Full
+	// Declined means that the engine is to send the access in frames instead.
+	Declined
+)
+
 // Direct is a Link that can reach a peer's memory without its CPU. An access takes effect in order with
-// the link's other Puts and Gets, and before any frame sent after it arrives. Pending ends with
-// Sink.Sent once it has taken effect, and then the sink may post what depends on it.
+// the link's other Puts and Gets, and before any byte written after it arrives. With more, it may wait for Flush.
 //
 // The piece has driver.Direct, and lies within its Remote's Len and Access, but the peer may have made
 // up the Remote or revoked it. In any doubt the link declines, and the target's engine gives the
 // verdict. One that learns of a denial too late goes Down with ErrAccess.
 type Direct interface {
-	// Put writes src, with its last byte last.
-	Put(to *driver.Piece, src []byte, more bool) Result
-	// Get reads into dst.
+	// Put writes src at the piece's Offset, with its last byte last. It never keeps a src of up to
+	// wire.SmallPayload. With wake, the owner may be asleep on the region, and the engine sends it a Touch.
+	Put(to *driver.Piece, src []byte, more bool) (r Result, wake bool)
+	// Get reads from the piece's Offset into dst.
 	Get(from *driver.Piece, dst []byte, more bool) Result
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // Host is what a transport is given by its domain.
@@ -31,10 +32,11 @@ type Transport interface {
 	Resolve(ctx context.Context, name string) (string, error)
 	// Listen opens an RDM endpoint's listener. It hands each dial to offer, from any goroutine.
 	Listen(a driver.ListenAttr, offer func(Request)) (driver.Listener, error)
-	// Dial makes one attempt, and returns a link that is not started and the acceptor's Hello. If
-	// the acceptor refuses, it returns the refusal's Hello and ErrRejected. The engine tries again
-	// after any error that matches none of ErrRejected, ErrUnsupported, ErrAccess and ErrInvalid.
-	Dial(ctx context.Context, a DialAttr) (Link, Hello, error)
+	// Dial makes one attempt, and returns a link that is not started and the acceptor's answer. If
+	// the acceptor refuses, it returns that answer and ErrRejected. If nothing listens there, the error
+	// matches syscall.ECONNREFUSED. The engine tries again after any error that matches none of
+	// ErrRejected, ErrUnsupported, ErrAccess and ErrInvalid.
+	Dial(ctx context.Context, a DialAttr) (Link, Handshake, error)
 	// Close releases the transport after its links and listeners, and the loop, have closed.
 	Close() error
 }
@@ -42,7 +44,7 @@ type Transport interface {
 // DialAttr describes one attempt to connect.
 type DialAttr struct {
 	Name   string          // canonical
-	Hello  Hello           // to send
+	Own    wire.Handshake  // to send
 	From   driver.Listener // an RDM endpoint's own, or nil
 	Source string          // a MSG endpoint's own address as the user wrote it, or ""
 	// Timeout bounds the attempt. Patience bounds instead the wait for an answer from a peer that
@@ -50,13 +52,34 @@ type DialAttr struct {
 	Timeout, Patience time.Duration
 }
 
-// Request is a dial that has sent its Hello and waits for one of Accept, Refuse and Reject, which run
+// Handshake is the other end's half, and what the link has seen of that end.
+type Handshake struct {
+	wire.Handshake
+	// Local names this end of a MSG connection.
+	Local string
+	// Adapted is set for an RDM peer that speaks another protocol, and so sends no hello.
+	Adapted *Adapted
+}
+
+// Adapted is what such a peer's handshake has told. Crossed dials are settled in the handshake too.
+type Adapted struct {
+	// Name is that of a dialler, verified.
+	Name string
+	// ID changes when the peer restarts.
+	ID uint64
+	// Yields says that if dials have crossed, this dialler's is the one to be refused.
+	Yields bool
+	// Via tells apart the connections that the peer takes to lead to different endpoints.
+	Via string
+}
+
+// Request is a dial that has sent its handshake and waits for one of Accept, Refuse and Reject, which run
 // without the lock and release it whatever they return. A MSG listener's connreq.Pending is a Request too.
 type Request interface {
 	connreq.Pending
-	// Hello returns the dialler's, checked for form but not for truth.
-	Hello() Hello
+	// Handshake returns the dialler's, checked for form but not for truth.
+	Handshake() Handshake
 	// Accept answers with h, and returns a link of t that is not started. The transport is of the
 	// same provider, but for MSG it need not be of the domain that the listener was found in.
-	Accept(t Transport, h Hello) (Link, error)
+	Accept(t Transport, h wire.Handshake) (Link, error)
 }

@@ -48,8 +48,8 @@ func (l *List[T]) Push(n *Node[T], item *T) {
 	}
 }
 
-// InsertAfter puts item after prev, or first if prev is nil.
-func (l *List[T]) InsertAfter(prev, n *Node[T], item *T) {
+// insertAfter puts item after prev, or first if prev is nil.
+func (l *List[T]) insertAfter(prev, n *Node[T], item *T) {
 	n.item, n.prev = item, prev
 	if prev == nil {
 		n.next, l.first = l.first, n
@@ -101,4 +101,13 @@ func (l *List[T]) All() iter.Seq[*T] {
 			n = next
 		}
 	}
+}
+
+// Insert puts item before those at the end of the list that are to follow it.
+func (l *List[T]) Insert(n *Node[T], item *T, follows func(other *T) bool) {
+	prev := l.last
+	for prev != nil && follows(prev.item) {
+		prev = prev.prev
+	}
+	l.insertAfter(prev, n, item)
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	watchdogPeriod = time.Millisecond
-	// flushDelay bounds the wait of gathered sends in a program that does not poll.
+	// flushDelay bounds the wait of coalesced sends in a program that does not poll.
 	flushDelay = 100 * time.Microsecond
 	// hotPeriod is how long after a waiter fell asleep it is expected to be needed at once.
 	hotPeriod = 10 * time.Millisecond
@@ -26,9 +26,9 @@ const (
 
 // Source is the I/O of a domain. Its methods run under the loop's lock and never block.
 type Source interface {
-	// Poll writes what is gathered and handles what has arrived.
+	// Poll writes what is coalesced and handles what has arrived.
 	Poll() (worked bool)
-	// Flush writes what is gathered.
+	// Flush writes what is coalesced.
 	Flush()
 	// Arm asks for one call of [Loop.Wake] when there is next something to poll, then looks
 	// again: false means that there is something now. It may be called while still armed.
@@ -57,24 +57,23 @@ type Loop struct {
 	// it as it starts one. Any sooner, and the peer would have taken the lines back.
 	NextWrite cacheline.Hint
 
-	holds  uint64
 	source Source
 	mode   Mode
 	closed bool
 	wake   func() // Wake, bound once: `go l.Wake()` would allocate each time
 
 	armed    bool
-	stirred  bool // Unlock must look at the arming again
+	armStale bool // Unlock must look at the arming again
 	watching bool
 	watchdog *time.Timer
 	skips    int
 
-	deferred bool // sends are gathered
-	prompt   bool // the last gathered sends were flushed by a caller, not by a timer
+	deferred bool // sends are coalesced
+	prompt   bool // the last coalesced sends were flushed by a caller, not by a timer
 	alarm    alarm
 
 	spinner
-	breather
+	runtimeYielder
 	sleepers
 }
 
@@ -104,11 +103,7 @@ func (l *Loop) lockOr(wait func(*Loop)) {
 	if !l.mu.TryLock() {
 		wait(l)
 	}
-	l.holds++
 }
-
-// Holds counts the times that the lock was taken. If it has risen by one, nobody else has had the lock.
-func (l *Loop) Holds() uint64 { return l.holds }
 
 func (l *Loop) contend() {
 	l.contenders.Add(1)
@@ -118,23 +113,23 @@ func (l *Loop) contend() {
 
 // Unlock releases the lock.
 func (l *Loop) Unlock() {
-	if l.stirred {
-		l.settle()
+	if l.armStale {
+		l.rearm()
 	}
 	l.mu.Unlock()
 }
 
 // Stir says that the source has changed in a way that an earlier Arm does not cover: it has
 // a new link, or now waits for room. It is armed again, if need be, before the lock is released.
-func (l *Loop) Stir() { l.stirred = true }
+func (l *Loop) Stir() { l.armStale = true }
 
-func (l *Loop) settle() {
+func (l *Loop) rearm() {
 	if !l.closed && !l.spinning && (l.armed || l.hot()) {
 		if l.armed = l.source.Arm(); !l.armed {
 			go l.wake()
 		}
 	}
-	l.stirred = false
+	l.armStale = false
 }
 
 // Closed reports whether Close was called.
@@ -157,10 +152,10 @@ func (l *Loop) Close() {
 
 // Poll runs the I/O once for a caller. It may let go of the lock meanwhile.
 func (l *Loop) Poll() (worked bool) {
-	if l.polls++; l.polls >= pollsPerBreathCheck {
+	if l.polls++; l.polls >= pollsPerYieldCheck {
 		l.pace()
 	}
-	if l.unattended() {
+	if l.unmarked() {
 		l.takeOver()
 	}
 	worked = l.poll()
@@ -175,7 +170,7 @@ func (l *Loop) Poll() (worked bool) {
 // never lets go of the lock.
 func (l *Loop) Skip() {
 	if l.skips++; l.skips >= skipsPerPoll {
-		l.attend()
+		l.markPolled()
 		l.poll()
 	} else {
 		l.flushDeferred()
@@ -197,22 +192,22 @@ func (l *Loop) poll() bool {
 	return l.source.Poll()
 }
 
-// attend records that a caller is doing the polling.
-func (l *Loop) attend() {
-	if l.unattended() {
+// markPolled records that a caller is doing the polling.
+func (l *Loop) markPolled() {
+	if l.unmarked() {
 		l.takeOver()
 	}
 }
 
-func (l *Loop) unattended() bool { return !l.active.Load() || !l.watching || l.asleep > 0 }
+func (l *Loop) unmarked() bool { return !l.active.Load() || !l.watching || l.asleep.Len() > 0 }
 
 func (l *Loop) takeOver() {
 	l.active.Store(true)
 	if !l.watching {
 		l.watch()
 	}
-	if l.asleep > 0 {
-		l.stirred = true
+	if l.asleep.Len() > 0 {
+		l.armStale = true
 	}
 }
 
@@ -223,7 +218,7 @@ func (l *Loop) yield() {
 	l.Lock()
 }
 
-// Defer says that output is gathered, to be written by the next poll or else by a timer.
+// Defer says that output is coalesced, to be written by the next poll or else by a timer.
 func (l *Loop) Defer() {
 	if !l.deferred {
 		l.startDeferral()
@@ -268,7 +263,7 @@ func (l *Loop) serve() {
 			break
 		}
 		if !worked && l.source.Arm() {
-			l.armed, l.stirred = true, false
+			l.armed, l.armStale = true, false
 			return
 		}
 		if l.contenders.Load() > 0 || l.woken > 0 || l.oneThread && !worked {
@@ -284,7 +279,7 @@ func (l *Loop) callerExpected() bool {
 	if l.mode == Cooperative {
 		return false // arming costs nothing there
 	}
-	if l.asleep > 0 {
+	if l.asleep.Len() > 0 {
 		return l.active.Load() && !l.hot()
 	}
 	return l.woken > 0 || l.active.Load()

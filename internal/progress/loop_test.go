@@ -20,9 +20,9 @@ type mailbox struct {
 	flushed chan struct{}
 	waking  sync.WaitGroup
 
-	taken    int64
-	gathered bool
-	changed  Signal
+	taken     int64
+	coalesced bool
+	changed   Signal
 }
 
 func newMailbox(t *testing.T, mode Mode) *mailbox {
@@ -56,8 +56,8 @@ func (m *mailbox) Poll() bool {
 }
 
 func (m *mailbox) Flush() {
-	if m.gathered {
-		m.gathered = false
+	if m.coalesced {
+		m.coalesced = false
 		m.flushed <- struct{}{}
 	}
 }
@@ -107,7 +107,7 @@ func TestGatheredOutputLeavesWithoutACaller(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ctx context.Context, m *mailbox) {
 		for round := range 6 {
 			m.loop.Lock()
-			m.gathered = true
+			m.coalesced = true
 			m.loop.Defer()
 			if round%3 == 1 { // a prompt caller turns the precise timer off for the next round
 				m.loop.Poll()
@@ -149,7 +149,7 @@ func TestCloseEndsWaits(t *testing.T) {
 		}
 		for asleep := 0; asleep < 4 && ctx.Err() == nil; time.Sleep(time.Millisecond) {
 			m.loop.Lock()
-			if asleep = m.loop.asleep; asleep == 4 {
+			if asleep = m.loop.asleep.Len(); asleep == 4 {
 				m.loop.Close()
 			}
 			m.loop.Unlock()

@@ -83,13 +83,13 @@ func (l *Loop) Spin(ctx context.Context, ready func() bool, spinning *bool) (don
 // StopSpinning ends a Spin.
 func (l *Loop) StopSpinning() {
 	l.spinning = false
-	if l.asleep > 0 {
-		l.stirred = true
+	if l.asleep.Len() > 0 {
+		l.armStale = true
 	}
 }
 
 func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
-	l.attend()
+	l.markPolled()
 	var deadline time.Duration
 	for polls, worked := 1, true; ; polls++ {
 		worked = l.poll() || worked
@@ -112,21 +112,21 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 			return false
 		case worked:
 			deadline, worked = t+spinLimit, false
-			l.attend()
+			l.markPolled()
 		case t > deadline:
 			l.spins.fail(1, maxSpinPenalty)
 			return false
 		}
-		l.breatheIfDue(t, busyBreath)
+		l.yieldToRuntime(t, busyYieldPeriod)
 	}
 }
 
 // yieldCore is for when spins fail, perhaps because the peer needs this very core. Handing it over is then
 // twice as fast as sleeping.
 func (l *Loop) yieldCore(ready func() bool) bool {
-	l.attend()
+	l.markPolled()
 	start := now()
-	l.breatheIfDue(start, busyBreath)
+	l.yieldToRuntime(start, busyYieldPeriod)
 	if l.deferred {
 		l.poll()
 	}

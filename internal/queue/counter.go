@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"container/heap"
 	"context"
 
 	"github.com/go-ofi/gofabric/internal/fault"
@@ -14,8 +15,37 @@ type Counter struct {
 	reported   uint64 // failures that a caller has been told of
 	lastErr    error
 	closed     bool
-	lowest     uint64 // no sleeper waits for less than this
-	changed    progress.Signal
+	waiters    waiters
+	spare      *waiter
+}
+
+// waiter is a call of Wait.
+type waiter struct {
+	threshold uint64
+	index     int // in the heap, or -1
+	reached   progress.Signal
+}
+
+// waiters is a heap, so that a count wakes only those that it satisfies.
+type waiters []*waiter
+
+func (h waiters) Len() int           { return len(h) }
+func (h waiters) Less(i, j int) bool { return h[i].threshold < h[j].threshold }
+
+func (h waiters) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *waiters) Push(x any) {
+	x.(*waiter).index = len(*h)
+	*h = append(*h, x.(*waiter))
+}
+
+func (h *waiters) Pop() any {
+	w := (*h)[len(*h)-1]
+	*h, w.index = (*h)[:len(*h)-1], -1
+	return w
 }
 
 // NewCounter returns a counter at zero.
@@ -32,9 +62,12 @@ func (c *Counter) Count(err error) {
 		c.failed++
 		c.lastErr = err
 	}
-	if err != nil || c.ok >= c.lowest {
-		c.lowest = ^uint64(0)
-		c.changed.Notify()
+	c.wake(err != nil)
+}
+
+func (c *Counter) wake(all bool) {
+	for len(c.waiters) > 0 && (all || c.waiters[0].threshold <= c.ok) {
+		heap.Pop(&c.waiters).(*waiter).reached.Notify()
 	}
 }
 
@@ -60,11 +93,16 @@ func (c *Counter) Wait(ctx context.Context, threshold uint64) error {
 	}
 	c.loop.Lock()
 	defer c.loop.Unlock()
-	known := c.reported
-	err := c.loop.Wait(ctx, &c.changed, func() bool {
-		c.lowest = min(c.lowest, threshold)
-		return c.ok >= threshold || c.failed > known || c.closed
-	})
+	known, w := c.reported, c.spare
+	if c.spare = nil; w == nil {
+		w = new(waiter)
+	}
+	w.threshold = threshold
+	heap.Push(&c.waiters, w)
+	err := c.loop.Wait(ctx, &w.reached, func() bool { return c.ok >= threshold || c.failed > known || c.closed })
+	if c.spare = w; w.index >= 0 {
+		heap.Remove(&c.waiters, w.index)
+	}
 	switch {
 	case c.ok >= threshold:
 		return nil
@@ -85,6 +123,6 @@ func (c *Counter) Close() error {
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	c.closed = true
-	c.changed.Notify()
+	c.wake(true)
 	return nil
 }

@@ -17,7 +17,9 @@ type Waitable[T any] struct {
 	loop    *progress.Loop
 	size    int
 	closed  bool
-	filled  progress.Signal
+	taken   uint64
+	filled  progress.Signal // readers, who take any item
+	sought  progress.Signal // callers of Take
 	onClose func()
 }
 
@@ -33,29 +35,24 @@ func (q *Waitable[T]) Loop() *progress.Loop { return q.loop }
 
 // Add appends a zero item, which the caller fills before it unlocks.
 func (q *Waitable[T]) Add() *T {
-	q.filled.Notify()
+	q.filled.NotifyOne()
+	q.sought.Notify()
 	return q.items.Add()
 }
 
 // TryAdd is Add without a call. It returns nil if the queue would have to grow, or to wake a waiter.
 func (q *Waitable[T]) TryAdd() *T {
-	if q.filled.Awaited() {
+	if q.filled.Awaited() || q.sought.Awaited() {
 		return nil
 	}
 	return q.items.TryAdd()
 }
 
-// Spare returns zero slots for the next items, perhaps none.
-func (q *Waitable[T]) Spare() []T { return q.items.Spare() }
-
-// Keep is Add for the first n spare slots, which the caller has filled.
-func (q *Waitable[T]) Keep(n int) {
-	q.items.Keep(n)
-	q.filled.Notify()
-}
-
 // Len returns the number of unread items.
 func (q *Waitable[T]) Len() int { return q.items.Len() }
+
+// Taken returns the number of items that Poll and Wait have moved out.
+func (q *Waitable[T]) Taken() uint64 { return q.taken }
 
 // Full reports whether the unread items have reached the queue's size.
 func (q *Waitable[T]) Full() bool { return q.items.Len() >= q.size }
@@ -75,7 +72,10 @@ func (q *Waitable[T]) Newest() *T {
 }
 
 // Notify makes waiters look at their conditions again.
-func (q *Waitable[T]) Notify() { q.filled.Notify() }
+func (q *Waitable[T]) Notify() {
+	q.filled.Notify()
+	q.sought.Notify()
+}
 
 // Poll moves items to out without waiting.
 func (q *Waitable[T]) Poll(out []T) (n int, err error) {
@@ -97,6 +97,7 @@ func (q *Waitable[T]) Poll(out []T) (n int, err error) {
 	case q.closed || q.loop.Closed():
 		err = fault.Closed("queue")
 	}
+	q.taken += uint64(n)
 	q.loop.Unlock()
 	return n, err
 }
@@ -113,6 +114,7 @@ func (q *Waitable[T]) Wait(ctx context.Context, out []T) (int, error) {
 	defer q.loop.Unlock()
 	err := q.loop.Wait(ctx, &q.filled, func() bool { return q.items.Len() > 0 || q.closed })
 	if n := q.items.PopInto(out); n > 0 {
+		q.taken += uint64(n)
 		return n, nil
 	}
 	if err == nil {
@@ -126,7 +128,7 @@ func (q *Waitable[T]) Wait(ctx context.Context, out []T) (int, error) {
 func (q *Waitable[T]) Take(ctx context.Context, wanted func(*T) bool, ended func() error) (item T, err error) {
 	q.loop.Lock()
 	defer q.loop.Unlock()
-	waitErr := q.loop.Sleep(ctx, &q.filled, func() bool {
+	waitErr := q.loop.Sleep(ctx, &q.sought, func() bool {
 		if err = ended(); err != nil {
 			return true
 		}
@@ -155,7 +157,7 @@ func (q *Waitable[T]) Close() error {
 	q.loop.Lock()
 	first := !q.closed
 	q.closed = true
-	q.filled.Notify()
+	q.Notify()
 	q.loop.Unlock()
 	if first && q.onClose != nil {
 		q.onClose()

@@ -19,7 +19,6 @@ import (
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/providers/shm/internal/seccomp"
 )
@@ -52,6 +51,7 @@ type childReport struct {
 const (
 	orderDenyCMA     = "deny cma"
 	orderCloseRegion = "close region"
+	orderFlood       = "flood " // and a Remote in JSON, to write to until that fails
 )
 
 func runChild(text string) int {
@@ -121,6 +121,9 @@ func (s childSpec) echo(out *json.Encoder) error {
 			err = seccomp.DenyCMA(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
 		} else if string(entry.Buf) == orderCloseRegion {
 			err = alloced.Close()
+		} else if text, ok := bytes.CutPrefix(entry.Buf, []byte(orderFlood)); ok {
+			flood(ctx, ep, entry.Source, text)
+			continue
 		}
 		if err == nil {
 			err = ep.Send(ctx, entry.Buf, entry.Source)
@@ -128,6 +131,17 @@ func (s childSpec) echo(out *json.Encoder) error {
 		if err != nil && !errors.Is(err, fabric.ErrUnreachable) {
 			return err
 		}
+	}
+}
+
+// flood fills a region with ones and with twos in turn.
+func flood(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, remote []byte) {
+	op := fabric.Op{Kind: fabric.OpWrite, Peer: peer}
+	err := json.Unmarshal(remote, &op.Remote)
+	fills := [][]byte{bytes.Repeat([]byte{1}, int(op.Remote.Len)), bytes.Repeat([]byte{2}, int(op.Remote.Len))}
+	for i := 0; err == nil; i++ {
+		op.Buf = fills[i%2]
+		_, err = ep.Do(ctx, &op)
 	}
 }
 
@@ -204,7 +218,7 @@ func writeAndRead(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, r fabr
 func (c *child) exercise(t *testing.T, ep *fabric.Endpoint) av.Addr {
 	t.Helper()
 	ctx, peer, buf := bounded(t), insert(t, ep, c.Name), make([]byte, echoLen)
-	for _, n := range []int{0, 1, link.MaxPacked + 1, chunkLen, chunkLen + 1, minLoan - 1, minLoan, maxPayload + 1, echoLen} {
+	for _, n := range []int{0, 1, maxCoalesced + 1, pieceLen, pieceLen + 1, minLoan - 1, minLoan, maxChunk + 1, echoLen} {
 		data := noise(n)
 		check(t, echo(ctx, ep, peer, data, buf))
 		check(t, writeAndRead(ctx, ep, peer, c.Alloced, data, buf))

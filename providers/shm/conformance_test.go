@@ -12,5 +12,5 @@ func TestConformance(t *testing.T) { fabtests.Test(t, fabtests.Config{Provider: 
 
 func TestConformanceWithoutCMA(t *testing.T) {
 	t.Setenv(disableCMASetting.Name, "1")
-	fabtests.Test(t, fabtests.Config{Provider: providerName, MaxSize: 2 * maxPayload})
+	fabtests.Test(t, fabtests.Config{Provider: providerName, MaxSize: 2 * maxChunk})
 }

@@ -67,7 +67,16 @@ func TestAFolderIsLeftEmpty(t *testing.T) {
 }
 
 func TestAnotherUser(t *testing.T) {
+	t.Run("holds the name", func(t *testing.T) {
+		c, ep := startChild(t, childSpec{UID: otherUser, env: []string{allowSetting.Name + "=any"}}), open(t, "")
+		_, err := ep.Do(bounded(t), &fabric.Op{Kind: fabric.OpSend, Peer: insert(t, ep, c.Name), Flags: fabric.Delivery})
+		wantText(t, err, fmt.Sprint("user ", otherUser, " holds"), fmt.Sprint(allowSetting.Name, "=", otherUser))
+		if !errors.Is(err, fabric.ErrAccess) {
+			t.Errorf("%v does not match ErrAccess", err)
+		}
+	})
 	t.Run("refused", func(t *testing.T) {
+		t.Setenv(allowSetting.Name, fmt.Sprint(otherUser))
 		c, ep := startChild(t, childSpec{UID: otherUser}), open(t, "")
 		_, err := ep.Do(bounded(t), &fabric.Op{Kind: fabric.OpSend, Peer: insert(t, ep, c.Name), Flags: fabric.Delivery})
 		wantText(t, err, fmt.Sprint("runs as user ", otherUser), fmt.Sprint(allowSetting.Name, "=", os.Geteuid()))
@@ -77,6 +86,7 @@ func TestAnotherUser(t *testing.T) {
 	})
 	for _, allowed := range []string{" Any ", fmt.Sprint("7, ", os.Geteuid())} {
 		t.Run("admitted", func(t *testing.T) {
+			t.Setenv(allowSetting.Name, fmt.Sprint(otherUser))
 			c := startChild(t, childSpec{UID: otherUser, env: []string{allowSetting.Name + "=" + allowed}})
 			c.exercise(t, open(t, ""))
 			if n := len(mappings(t, "gofabric-region")); n > 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
@@ -27,34 +28,34 @@ func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
 	return a.String(), nil
 }
 
-func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
+func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Handshake, error) {
 	m, err := t.connect(ctx, a)
 	if err != nil {
-		return nil, link.Hello{}, fault.Remedy(err)
+		return nil, link.Handshake{}, fault.Remedy(err)
 	}
 	defer func() { _ = m.Close() }()
-	patience := a.Timeout
-	if a.Hello.Type == driver.MSG {
-		patience = a.Patience        // the listener's program has to accept
-		a.Hello.Conn = rand.Uint64() // which names this end
+	if uid := m.peer.Uid; !t.config.admits(uid) {
+		return nil, link.Handshake{}, fault.New(fault.ErrAccess,
+			"user %d holds that name, and this process runs as user %d; if that is the peer, start this one with %s=%d",
+			uid, os.Geteuid(), allowSetting.Name, uid)
+	}
+	patience, own := a.Timeout, greeting{Handshake: a.Own, verb: verbDial, nonce: rand.Uint64()}
+	if a.Own.Type == driver.MSG {
+		patience = a.Patience // the listener's program has to accept
 	}
 	_ = m.SetDeadline(time.Now().Add(patience))
 	defer context.AfterFunc(ctx, func() { _ = m.SetDeadline(time.Unix(1, 0)) })()
 
 	c, err := t.newConn(m)
 	if err != nil {
-		return nil, link.Hello{}, fault.Remedy(err)
+		return nil, link.Handshake{}, fault.Remedy(err)
 	}
-	answer, err := c.dial(m, a.Hello)
+	answer, err := c.dial(m, own)
 	if err != nil {
 		c.release()
-		return nil, answer, dialError(ctx, err, patience)
+		return nil, link.Handshake{Handshake: answer}, dialError(ctx, err, patience)
 	}
-	answer.Verified = c.trusted
-	if a.Hello.Type == driver.MSG {
-		answer.Name, answer.Local = a.Name, diallerName(a.Hello)
-	}
-	return c, answer, nil
+	return c, link.Handshake{Handshake: answer, Local: own.diallerName()}, nil
 }
 
 func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, error) {
@@ -74,28 +75,28 @@ func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, erro
 	return meet(socket)
 }
 
-func (c *conn) dial(m meeting, h link.Hello) (link.Hello, error) {
+func (c *conn) dial(m meeting, own greeting) (wire.Handshake, error) {
 	fd, segment, err := shared.Create("gofabric-rings", segmentLen)
 	if err != nil {
-		return link.Hello{}, err
+		return wire.Handshake{}, err
 	}
 	c.segment = segment
-	err = c.greet(m, verbDial, h, fd)
+	err = c.greet(m, own, fd)
 	closeFD(fd)
 	if err != nil {
-		return link.Hello{}, err
+		return wire.Handshake{}, err
 	}
 	g, fds, err := m.hear()
 	defer fds.close()
 	switch {
 	case err != nil:
-		return link.Hello{}, err
+		return wire.Handshake{}, err
 	case g.verb == verbReject:
-		return g.hello, link.Refusal(g.hello)
+		return g.Handshake, g.Refusal()
 	case g.verb != verbAccept || len(fds) != eventAt+1:
-		return link.Hello{}, link.Violation("its answer to the handshake is malformed")
+		return wire.Handshake{}, wire.Violation("its answer to the handshake is malformed")
 	}
-	return g.hello, c.join(0, g, fds)
+	return g.Handshake, c.join(0, g, fds)
 }
 
 func dialError(ctx context.Context, err error, patience time.Duration) error {

@@ -19,7 +19,7 @@ func (e *end) alloc(t *testing.T, size int, access driver.Access) (*region, *dri
 	check(t, err)
 	r := memory.(*region)
 	t.Cleanup(func() {
-		if r.words.revoked.Load() == 0 {
+		if !r.revoked {
 			e.locked(r.Revoke)
 		}
 		check(t, r.Free())
@@ -28,7 +28,7 @@ func (e *end) alloc(t *testing.T, size int, access driver.Access) (*region, *dri
 }
 
 func (e *end) put(to *driver.Piece, src []byte) (r link.Result) {
-	e.locked(func() { r = e.Put(to, src, false) })
+	e.locked(func() { r, _ = e.Put(to, src, false) })
 	return r
 }
 
@@ -44,7 +44,7 @@ func (e *end) learn(t *testing.T, owner *end, to *driver.Piece) {
 func TestPutBelievesTheOwnerAndNotTheRemote(t *testing.T) {
 	for name, forge := range map[string]func(*region, *driver.Piece){
 		"key":       func(_ *region, p *driver.Piece) { p.Remote.Key++ },
-		"mirror":    func(_ *region, p *driver.Piece) { p.Remote.Key = 0 },
+		"no key":    func(_ *region, p *driver.Piece) { p.Remote.Key = 0 },
 		"offset":    func(_ *region, p *driver.Piece) { p.Offset, p.Remote.Len = minLoan-1, 1<<40 },
 		"wrap":      func(_ *region, p *driver.Piece) { p.Offset = 1<<64 - 1 },
 		"base":      func(_ *region, p *driver.Piece) { p.Remote.Base = 1 },
@@ -52,7 +52,7 @@ func TestPutBelievesTheOwnerAndNotTheRemote(t *testing.T) {
 	} {
 		a, b := linkedEnds(t)
 		r, to := b.alloc(t, minLoan, readWrite)
-		b.send(r.Bytes(), false) // which gives a mirror
+		b.write(nil, r.Bytes()) // which has it mapped
 		a.step()
 		forge(r, to)
 		a.learn(t, b, to)
@@ -62,21 +62,19 @@ func TestPutBelievesTheOwnerAndNotTheRemote(t *testing.T) {
 	}
 }
 
-func TestAMirrorIsReadWithoutASystemCallUntilItsRegionCloses(t *testing.T) {
+func TestALoanFromARegionIsReadWithoutASystemCallUntilItsRegionCloses(t *testing.T) {
 	a, b := linkedEnds(t)
-	needCMA(t, b)
 	r, _ := a.alloc(t, 2*minLoan, 0)
 	payload := r.Bytes()[100:][:minLoan]
 	copy(payload, noise(minLoan))
-	a.send(payload, false)
+	a.mustLend(t, payload)
 	a.gate.Close() // so that any such call fails
 	a.gate = nil
-	if b.step(); !bytes.Equal(b.got, payload) || b.filled != len(payload) {
-		t.Fatalf("%d bytes came", b.filled)
-	}
+	b.step()
+	b.wantStream(t, payload)
 	a.locked(r.Revoke)
 	if b.step(); len(b.views) != 0 {
-		t.Error("the mirror outlives its region")
+		t.Error("the mapping outlives its region")
 	}
 }
 
@@ -86,8 +84,8 @@ func TestAnAssistedPutNeedsNoTarget(t *testing.T) {
 	r, to := b.alloc(t, minAssisted, readWrite)
 	a.learn(t, b, to)
 	data := noise(minAssisted)
-	if result := a.put(to, data); result != link.Done || a.assisted.number != 1 || !bytes.Equal(r.Bytes(), data) {
-		t.Fatalf("Put = %v after %d invitations", result, a.assisted.number)
+	if result := a.put(to, data); result != link.Done || a.loans != 1 || !bytes.Equal(r.Bytes(), data) {
+		t.Fatalf("Put = %v after %d invitations", result, a.loans)
 	}
 	clear(r.Bytes())
 	if b.step(); bytes.Count(r.Bytes(), []byte{0}) != minAssisted {
@@ -95,30 +93,110 @@ func TestAnAssistedPutNeedsNoTarget(t *testing.T) {
 	}
 }
 
+// pendingPut makes a Put whose target is held up just after it has taken its share, and returns that.
+func pendingPut(t *testing.T, a, b *end, to *driver.Piece, src []byte) loan {
+	t.Helper()
+	needCMA(t, b)
+	a.learn(t, b, to)
+	a.put(to, []byte{0})
+	a.locked(func() {
+		v := a.latest
+		part := a.invite(v, 0, src)
+		copy(v.bytes[part:], src[part:len(src)-1])
+		a.assisted = assisted{v, 0, part}
+		a.hold(src)
+	})
+	_, body := b.rx.Next()
+	l := parseLoan(body[len(body)-loanLen:])
+	if !b.peer.assist.take(l.number) {
+		t.Fatal("no share is offered")
+	}
+	return l
+}
+
 func TestAnAssistedPutWritesItsLastByteLast(t *testing.T) {
-	for _, outcome := range []loanState{loanPushed, loanUnpushed} {
+	for _, outcome := range []shareState{copied, failed} {
 		a, b := linkedEnds(t)
-		needCMA(t, b)
 		r, to := b.alloc(t, minAssisted, readWrite)
-		a.learn(t, b, to)
-		a.put(to, []byte{0})
 		data := bytes.Repeat([]byte{7}, minAssisted)
-		a.locked(func() {
-			part := a.invite(a.latest, 0, data)
-			if outcome == loanPushed {
-				b.step()
-			}
-			a.own.assist.Store(loanPushing.of(1)) // the target is slow to say that it is done
-			if !a.putAssisted(a.latest, a.latest.bytes, data, part) {
-				t.Error("the Put did not wait for the target")
-			}
-		})
-		if a.step(); a.sent != 0 || r.Bytes()[minAssisted-1] != 0 || a.put(to, data[:1]) != link.Full || a.send(nil, false) != link.Full {
+		l := pendingPut(t, a, b, to, data)
+		if outcome == copied {
+			check(t, b.read(r.mem[:l.length], nil, l, 0))
+		}
+		a.step()
+		if n, _ := a.write(data[:1], nil); n > 0 || a.sent != 0 || r.mem[minAssisted-1] != 0 || a.put(to, data[:1]) != link.Full {
 			t.Fatal("the Put has ended, or was passed, while the target copies")
 		}
-		a.own.assist.Store(outcome.of(1))
-		if a.step(); a.sent != 1 || !bytes.Equal(r.Bytes(), data) {
-			t.Errorf("after state %d, %d Puts have ended, and %d bytes are written", outcome, a.sent, bytes.Count(r.Bytes(), data[:1]))
+		b.peer.assist.set(l.number, outcome)
+		if a.step(); a.sent != 1 || !bytes.Equal(r.mem, data) {
+			t.Errorf("after state %d, %d Puts have ended, and %d bytes are written", outcome, a.sent, bytes.Count(r.mem, data[:1]))
 		}
+	}
+}
+
+func TestAWriterThatIsHeldUpCannotReachAClosedDomainsMemory(t *testing.T) {
+	a, b := linkedEnds(t)
+	r, to := b.alloc(t, 3*maxChunk, readWrite)
+	a.learn(t, b, to)
+	want := noise(len(r.mem))
+	copy(r.mem, want)
+	const offset = maxChunk - 5
+	v, _ := a.reach(to, 1, driver.RemoteWrite)
+	if !a.startWriting(v, offset) {
+		t.Fatal("an open link may not be written through")
+	}
+	b.locked(r.Revoke)
+	b.closeDomain(t)
+	clear(v.bytes[offset:][:maxChunk])
+	if a.finishWriting(v.bytes[offset:], []byte{1}) || a.startWriting(v, 0) || !bytes.Equal(r.mem, want) {
+		t.Errorf("the write succeeded, or may go on; the memory is unchanged: %v", bytes.Equal(r.mem, want))
+	}
+}
+
+func TestRegionsBeyondTheBudgetGoByFrames(t *testing.T) {
+	a, b := linkedEnds(t)
+	defer spareViews().Add(spareViews().Swap(1) - 1)
+	first, toFirst := b.alloc(t, 1, readWrite)
+	_, toSecond := b.alloc(t, 1, readWrite)
+	for _, to := range []*driver.Piece{toFirst, toSecond, toSecond} {
+		a.learn(t, b, to)
+		drain(a, b)
+	}
+	if result := a.put(toFirst, []byte{1}); result != link.Done {
+		t.Errorf("Put to the region that was mapped first = %v", result)
+	}
+	b.locked(first.Revoke)
+	drain(a)
+	if a.learn(t, b, toSecond); a.put(toSecond, []byte{1}) != link.Done {
+		t.Error("a closed region's place is not given to another")
+	}
+}
+
+func TestClosedRegionsAreUnmappedThoughTheSocketWasFull(t *testing.T) {
+	a, b := linkedEnds(t)
+	r, to := b.alloc(t, 1, readWrite)
+	a.learn(t, b, to)
+	drain(a)
+	for sent := true; sent; {
+		sent = b.notify(notice{kind: noticeWake})
+	}
+	b.locked(r.Revoke)
+	if result := a.put(to, []byte{1}); result != link.Declined {
+		t.Errorf("Put to a closed region = %v", result)
+	}
+	eventually(t, "the region is unmapped", func() bool { a.step(); return len(a.views) == 0 })
+}
+
+func TestPutSaysWakeWhileTheOwnerSleeps(t *testing.T) {
+	a, b := linkedEnds(t)
+	r, to := b.alloc(t, 1, readWrite)
+	a.learn(t, b, to)
+	for _, sleeping := range []bool{true, false} {
+		r.Watch(sleeping)
+		a.locked(func() {
+			if result, wake := a.Put(to, []byte{1}, false); result != link.Done || wake != sleeping {
+				t.Errorf("with a sleeper: %v; Put = %v, %v", sleeping, result, wake)
+			}
+		})
 	}
 }

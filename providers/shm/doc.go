@@ -18,7 +18,7 @@
 // # Settings
 //
 //   - FI_SHM_DIR: a folder for the sockets, for containers that share no network namespace.
-//   - FI_SHM_ALLOW_UIDS: other users that may connect to this process.
+//   - FI_SHM_ALLOW_UIDS: other users that this process may talk to.
 //   - FI_SHM_DISABLE_CMA: never call process_vm_readv or process_vm_writev.
 package shm
 

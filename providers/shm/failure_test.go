@@ -5,6 +5,7 @@ package shm
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -119,6 +120,33 @@ func TestAStoppedPeerNeverTouchesAReturnedBuffer(t *testing.T) {
 		if bytes.Count(buf, []byte{0}) != len(buf) {
 			t.Fatal("the peer wrote to the buffer after Close")
 		}
+	}
+}
+
+func TestNothingLandsAfterTheDomainHasClosed(t *testing.T) {
+	for range rounds(4) {
+		c, ep := startChild(t, childSpec{}), open(t, "")
+		region, err := ep.Domain().Alloc(4*maxChunk, fabric.RegionAttr{RemoteWrite: true, Watch: true})
+		check(t, err)
+		remote, err := json.Marshal(region.Remote())
+		check(t, err)
+		ctx, mem := bounded(t), region.Bytes()
+		check(t, ep.Send(ctx, append([]byte(orderFlood), remote...), insert(t, ep, c.Name)))
+		check(t, region.Wait(ctx, func(mem []byte) bool { return mem[len(mem)-1] == 2 })) // the second write is direct
+		time.Sleep(rand.N(3 * time.Millisecond))
+		c.stop(t)
+		expired, cancel := context.WithCancel(ctx)
+		cancel()
+		_ = ep.Shutdown(expired)
+		_ = ep.Domain().Close()
+		atClose := bytes.Clone(mem)
+		check(t, c.cmd.Process.Signal(unix.SIGCONT))
+		other := open(t, "")
+		check(t, echo(ctx, other, insert(t, other, c.Name), []byte("awake"), make([]byte, 5)))
+		if !bytes.Equal(mem, atClose) {
+			t.Fatal("the peer wrote to the region after its domain had closed")
+		}
+		check(t, region.Close())
 	}
 }
 

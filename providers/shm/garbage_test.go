@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -12,34 +13,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
 func (e *end) writeRecord(kind ring.Kind, body []byte) {
-	e.locked(func() {
-		if room := e.tx.Reserve(len(body)); room != nil {
-			e.commit(kind, copy(room, body))
-		}
-	})
-}
-
-func encoded(h link.Header, after ...byte) []byte {
-	b := make([]byte, h.EncodedLen())
-	h.Encode(b)
-	return append(b, after...)
+	e.locked(func() { e.record(kind, nil, body) })
 }
 
 func TestGarbageEndsOnlyItsOwnLink(t *testing.T) {
 	victim, bystander := open(t, ""), open(t, "")
-	long := link.Header{Kind: link.Message, Len: 100, Size: 100}
 	for name, spoil := range map[string]func(*end){
 		"unknown record": func(e *end) { e.writeRecord(99, nil) },
-		"noise":          func(e *end) { e.writeRecord(recordFrames, noise(500)) },
-		"short frame":    func(e *end) { e.writeRecord(recordFrames, encoded(long, 1, 2, 3)) },
-		"stray chunk":    func(e *end) { e.writeRecord(recordChunk, noise(10)) },
-		"huge frame":     func(e *end) { e.writeRecord(recordStart, encoded(link.Header{Kind: link.Message, Len: 1 << 30})) },
+		"noise":          func(e *end) { e.writeRecord(recordBytes, bytes.Repeat([]byte{255}, 500)) },
+		"short loan":     func(e *end) { e.writeRecord(recordLoan, noise(10)) },
+		"stray loan":     func(e *end) { e.writeRecord(recordLoan, loan{number: 1, length: minLoan}.append(nil)) },
 		"whole segment":  func(e *end) { copy(e.segment, noise(segmentLen)); e.wakePeer() },
 		"lost record":    func(e *end) { e.own.out.Head.Add(ring.Align); e.wakePeer() },
 		"socket":         func(e *end) { _ = sendPacket(e.socket, noise(100), e.event) },
@@ -78,9 +67,7 @@ func TestBadHandshakesAreRefusedInWords(t *testing.T) {
 	check(t, err)
 	defer closeFD(unsealed)
 	check(t, unix.Ftruncate(unsealed, segmentLen))
-	good := greeting{verb: verbDial, hello: link.Hello{ID: 1, Conn: 1, Name: "shm://test"}}
-	misnamed := good
-	misnamed.hello.Name = "tcp://127.0.0.1:1"
+	good := greeting{verb: verbDial}
 	three := []int{unsealed, unsealed, unsealed}
 	for _, c := range []struct {
 		packet []byte
@@ -88,18 +75,17 @@ func TestBadHandshakesAreRefusedInWords(t *testing.T) {
 		reason string
 	}{
 		{[]byte("GET / HTTP/1.1\r\n\r\n"), nil, "does not speak"},
-		{[]byte(magic + "\x09\x00"), three, "version 9"},
+		{[]byte(magic + "\x01\x00"), three, "version 1 and this build speaks version 2"},
 		{good.encode()[:40], three, "too short"},
 		{good.encode(), nil, "malformed"},
 		{good.encode(), append(three, three...), "descriptors"},
-		{misnamed.encode(), three, "calls itself"},
 		{good.encode(), three, "sealed memfd"},
 	} {
 		m := dialSocket(t, victim.Name())
 		check(t, m.control(func(fd int) error { return sendPacket(fd, c.packet, c.fds...) }))
 		answer, _, err := m.hear()
 		check(t, err)
-		wantText(t, link.Refusal(answer.hello), c.reason)
+		wantText(t, answer.Refusal(), c.reason)
 		carry(t, bystander, victim.Name(), victim, 100)
 	}
 }
@@ -116,11 +102,11 @@ func TestSilentDialsDoNotBlockOthers(t *testing.T) {
 }
 
 func FuzzGreeting(f *testing.F) {
-	f.Add(goldenGreeting.encode())
+	f.Add(sampleGreeting.encode())
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		g, err := parseGreeting(packet)
-		if err == nil && (len(g.hello.Data) > link.MaxPrivateData || len(packet) < greetingFixedLen+len(g.hello.Data)) {
-			t.Fatalf("%d bytes gave %d of private data", len(packet), len(g.hello.Data))
+		if err == nil && (len(g.Data) > wire.MaxPrivateData || len(packet) < max(minGreetingLen, len(g.Data))) {
+			t.Fatalf("%d bytes gave %d of private data", len(packet), len(g.Data))
 		}
 	})
 }
@@ -130,28 +116,29 @@ func FuzzGreeting(f *testing.F) {
 func FuzzLink(f *testing.F) {
 	const toWord, toSocket = 254, 255
 	step := func(target byte, b []byte) []byte { return append([]byte{target, byte(len(b))}, b...) }
-	frame := link.Header{Kind: link.Message, Len: 3, Size: 3}
-	answer := notice{kind: noticeRegion, size: 1}.encode()
-	f.Add(step(byte(recordFrames), encoded(frame, 1, 2, 3)))
-	f.Add(append(step(byte(recordStart), encoded(frame, 1)), step(byte(recordChunk), []byte{2, 3})...))
-	f.Add(step(byte(recordLoan), encoded(link.Header{Len: minLoan}, make([]byte, sourceLen)...)))
+	word := func(at byte, v uint64) []byte { return step(toWord, appendWords([]byte{at}, v)) }
+	const push, length, answer = 48, 50, 52 // in the dialler's side
+	f.Add(step(byte(recordBytes), []byte{1, 2, 3}))
+	f.Add(step(byte(recordLoan), loan{number: 1, length: minLoan}.append([]byte{1})))
 	f.Add(step(byte(recordInvitation), make([]byte, invitationLen)))
 	f.Add(step(byte(recordAsk), make([]byte, regionIDLen)))
-	f.Add(append(step(toWord, []byte{sideLen/8 + 49, 0, 0, 0, 1}), step(toWord, []byte{sideLen/8 + 48, byte(loanRefused), 1})...))
-	f.Add(step(toSocket, answer[:]))
+	f.Add(append(word(length, 1<<40), word(push, offered.of(1))...))
+	f.Add(word(answer, answerUnit+100))
+	f.Add(word(answer, answerUnit+maxChunk))
+	f.Add(step(toSocket, notice{kind: noticeRegion, access: readWrite, size: 1}.append(nil)))
 	f.Fuzz(func(t *testing.T, script []byte) {
 		a, b := linkedEnds(t)
 		// A peer that may copy could name any address in itself, and that is this process too.
 		a.gate.Close()
 		a.gate = nil
-		b.locked(func() { b.ask(regionID{}) })
-		b.send(noise(maxPayload/2), false)
+		b.locked(func() { b.lookUp(regionID{}) })
+		b.write(nil, noise(maxChunk/2))
 		for len(script) >= 2 && b.down == nil {
 			target, data := script[0], script[2:min(2+int(script[1]), len(script))]
 			script = script[2+len(data):]
 			switch target {
 			case toSocket:
-				_ = sendPacket(a.socket, data, a.event)
+				_ = sendPacket(a.socket, data, a.event, a.transport.tableFD)
 				a.ringBell()
 			case toWord:
 				var word [9]byte

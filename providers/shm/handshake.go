@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
@@ -78,6 +78,7 @@ func (m meeting) hear() (g greeting, fds descriptors, err error) {
 // newConn prepares this side of a link, with all that could fail for want of descriptors.
 func (t *transport) newConn(m meeting) (_ *conn, err error) {
 	c := &conn{t: t, socket: -1, event: -1, peerEvent: -1, pid: int(m.peer.Pid), trusted: ownUser(m.peer.Uid)}
+	c.swellAt, c.views, c.lent = residentLen, make(map[uint64]*view), make(map[*region]bool)
 	// The copy outlives the meeting, and Go's poller does not watch it.
 	err = m.control(func(fd int) (err error) {
 		c.socket, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
@@ -99,10 +100,9 @@ func (t *transport) newConn(m meeting) (_ *conn, err error) {
 }
 
 // greet sends this side's half of the handshake.
-func (c *conn) greet(m meeting, v verb, h link.Hello, segment ...int) error {
-	return c.t.withBell(func(bell int) error {
-		return m.say(greeting{verb: v, pass: c.gate.Pass(), hello: h}, append([]int{bell, c.event}, segment...)...)
-	})
+func (c *conn) greet(m meeting, g greeting, segment ...int) error {
+	g.pass = c.gate.Pass()
+	return c.t.withBell(func(bell int) error { return m.say(g, append([]int{bell, c.event}, segment...)...) })
 }
 
 // join takes in the peer's half, once the segment is mapped.
@@ -115,11 +115,12 @@ func (c *conn) join(ownSide int, g greeting, fds descriptors) (err error) {
 		c.peerEvent = fds.take(eventAt)
 		var stat unix.Stat_t
 		if unix.Fstat(c.peerEvent, &stat) != nil || stat.Size != 0 || stat.Mode&unix.S_IFMT&^unix.S_IFREG != 0 {
-			return link.Violation("it sent something else for an eventfd")
+			return wire.Violation("it sent something else for an eventfd")
 		}
 	}
-	c.own, c.peer = sideOf(c.segment, ownSide), sideOf(c.segment, 1-ownSide)
-	c.tx, c.rx = ring.NewWriter(c.own.out), ring.NewReader(c.peer.out)
+	own, out := sideOf(c.segment, ownSide)
+	peer, in := sideOf(c.segment, 1-ownSide)
+	c.own, c.peer, c.tx, c.rx = own, peer, ring.NewWriter(out), ring.NewReader(in)
 	if c.gate != nil {
 		if c.memory, err = cma.Attach(c.pid, g.pass); err != nil {
 			c.t.logger.Info("long messages from this peer come through the ring", "pid", c.pid, "reason", err)
@@ -133,12 +134,12 @@ func (c *conn) join(ownSide int, g greeting, fds descriptors) (err error) {
 func mapFromPeer(fd, size int) ([]byte, error) {
 	mem, err := shared.Map(fd, size)
 	if errors.Is(err, shared.ErrUnsafe) || errors.Is(err, os.ErrPermission) {
-		return nil, link.Violation("%w", err)
+		return nil, wire.Violation("%w", err)
 	}
 	return mem, err
 }
 
 // diallerName names the end of a MSG connection that listens nowhere.
-func diallerName(h link.Hello) string {
-	return address{word: fmt.Sprintf("dialler-%016x", h.Conn)}.String()
+func (g greeting) diallerName() string {
+	return address{word: fmt.Sprintf("dialler-%016x", g.nonce)}.String()
 }

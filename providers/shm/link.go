@@ -5,18 +5,21 @@ package shm
 import (
 	"errors"
 	"io"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
 
 const (
-	maxPayload = 1 << 20
+	maxChunk = 1 << 20
+	// Short frames are coalesced, since each record waits for its own cache lines.
+	batchSize    = 4 << 10
+	maxCoalesced = 512
 	// noticesPerPoll keeps a peer that floods the socket from holding the domain.
 	noticesPerPoll = 64
 )
@@ -31,15 +34,17 @@ type conn struct {
 	dozing bool // the peer may think that it sleeps
 	used   bool // since the last sweep
 
-	t    *transport
-	sink link.Sink
-	receiver
+	t         *transport
+	sink      link.Sink
+	own, peer *side
+	lastPoll  uint // that found a record
 	sender
-	mapper
+	borrower
+	viewer
+	lent map[*region]bool // this side's regions that the peer was given
 
-	segment   []byte
-	own, peer side
-	peerBell  []byte
+	segment  []byte
+	peerBell []byte
 
 	socket, event int
 	peerEvent     int // -1: wake the peer through the socket
@@ -53,9 +58,27 @@ type conn struct {
 	ended   bool  // the sink is called no more
 }
 
-func (c *conn) Limits() link.Limits { return link.Limits{MaxPayload: maxPayload} }
+func (c *conn) Limits() link.Limits {
+	return link.Limits{MaxChunk: maxChunk, BatchSize: batchSize, MaxCoalesced: maxCoalesced}
+}
 
-func (c *conn) Resume() {}
+// Identify believes a peer of this user. It holds its name in the place where the two met, and no other can.
+func (c *conn) Identify(name string) (link.Identity, error) {
+	if a, err := parseCanonical(name); err != nil || a.String() != name {
+		return link.Identity{}, wire.Violation("the peer calls itself %q", name)
+	}
+	return link.Identity{Name: name, Verified: c.trusted}, nil
+}
+
+func (c *conn) Redirect(s link.Sink) { c.sink = s }
+
+func (c *conn) Recall(what link.Loan) {
+	if what == link.Outgoing {
+		c.recallPayload()
+	} else {
+		c.recallWindow()
+	}
+}
 
 func (c *conn) Start(s link.Sink) error {
 	c.sink = s
@@ -89,6 +112,9 @@ func (c *conn) readNotices() {
 		packet, fds, err := receivePacket(c.socket, buf[:])
 		switch {
 		case errors.Is(err, unix.EAGAIN):
+			if c.peer.dropped.Swap(0) != 0 {
+				c.catchUp()
+			}
 			return
 		case err != nil && !errors.Is(err, errDescriptors):
 			c.hungUp = true
@@ -100,21 +126,20 @@ func (c *conn) readNotices() {
 			c.fail(err)
 		case n.kind == noticeWake:
 			c.needPoll()
-		case n.kind == noticeMirror:
-			c.learnMirror(n, fds)
 		default:
-			c.learnRegion(n, fds)
+			c.learn(n, fds)
 		}
 		fds.close()
 	}
 }
 
 // notify sends a notice if the socket has room. A peer that lets it fill has reason enough to wake.
-func (c *conn) notify(n notice, fds ...int) error {
-	packet := n.encode()
-	err := sendPacket(c.socket, packet[:], fds...)
+func (c *conn) notify(n notice, fds ...int) (sent bool) {
+	if sent = sendPacket(c.socket, n.append(make([]byte, 0, noticeLen)), fds...) == nil; !sent {
+		c.own.dropped.Store(1)
+	}
 	c.ringBell()
-	return err
+	return sent
 }
 
 func (c *conn) ringBell() { shared.Word(c.peerBell, 0).Add(1) }
@@ -128,7 +153,7 @@ func (c *conn) published(reason ring.Want) {
 
 func (c *conn) wakePeer() {
 	if c.peerEvent < 0 {
-		_ = c.notify(notice{kind: noticeWake})
+		c.notify(notice{kind: noticeWake})
 		return
 	}
 	shared.Signal(c.peerEvent)
@@ -178,8 +203,8 @@ func (c *conn) cool() bool {
 // tidy does what the data path puts off.
 func (c *conn) tidy() {
 	c.releaseRecords()
-	if err := c.rx.Check(); err != nil {
-		c.fail(link.Violation("%w", err))
+	if c.rx.Lost() {
+		c.fail(errCorrupt)
 	}
 }
 
@@ -191,17 +216,28 @@ func (c *conn) poll() (worked bool) {
 		c.dozing = false
 		c.own.sleeper.Rise()
 	}
-	worked = c.failure == nil && c.resumeSending()
-	worked = c.failure == nil && c.receive() || worked
+	if worked = c.failure == nil && c.canSend(); worked {
+		c.resumeSending()
+	}
+	if c.failure == nil && c.canReceive() {
+		if worked = true; c.borrowing() {
+			c.borrow()
+		} else {
+			c.receive()
+		}
+	}
 	if cause := c.cause(); cause != nil && !c.ended {
-		c.ended = true
+		c.end()
 		c.sink.Down(cause)
 		return true
 	}
-	c.chores = c.waiting() || c.borrowing || c.hungUp
+	c.chores = c.waiting() || c.borrowing() || c.hungUp || c.ended
 	c.used = c.used || worked
 	return worked
 }
+
+// end keeps the link from its sink, and from its ring.
+func (c *conn) end() { c.ended, c.chores = true, true }
 
 // cause says why the link is down, once all that arrived has been presented.
 func (c *conn) cause() error {
@@ -216,16 +252,14 @@ func (c *conn) cause() error {
 
 func (c *conn) Close() {
 	c.own.closed.Store(1)
+	shared.Fence()
 	c.gate.Close()
 	c.gate = nil
 	if c.sink != nil {
-		c.ended = true
-		c.recall()
+		c.awaitLender()
+		c.leaveRegions()
 		c.t.events.Remove(c.socket)
 		c.t.events.Remove(c.event)
-		is := func(other *conn) bool { return other == c }
-		c.t.hot, c.t.swollen = slices.DeleteFunc(c.t.hot, is), slices.DeleteFunc(c.t.swollen, is)
-		c.forgetRegions()
 	}
 	// A child that is being started may hold the socket too.
 	_ = unix.Shutdown(c.socket, unix.SHUT_RDWR)
@@ -238,5 +272,5 @@ func (c *conn) release() {
 	descriptors{c.socket, c.event, c.peerEvent}.close()
 	shared.Unmap(c.segment)
 	shared.Unmap(c.peerBell)
-	*c = conn{ended: true}
+	*c = conn{ended: true, chores: true}
 }

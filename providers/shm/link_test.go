@@ -15,6 +15,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // end is one side of a link without an engine. It is its own sink, and moves only when it is polled.
@@ -22,31 +23,35 @@ type end struct {
 	*conn
 	transport *transport
 	windowLen int
-	got       []byte // all payloads, one after another
+	got       []byte // the stream, all of which counts as one chunk
 	filled    int
+	lent      bool // a window is out
 	sent      int
 	down      error
 }
 
-func (e *end) Deliver(h *link.Header, payload []byte) bool {
-	e.got = append(e.got, payload...)
-	e.filled += h.Len
+func (e *end) Deliver(run []byte) bool {
+	e.filled += copy(e.got[e.filled:], run)
 	return true
 }
 
-func (e *end) Place(h *link.Header) bool {
-	e.got = append(e.got, make([]byte, h.Len)...)
-	return true
+func (e *end) Window() []byte {
+	e.lent = true
+	return e.got[e.filled:min(e.filled+e.windowLen, len(e.got))]
 }
 
-func (e *end) Window() []byte { return e.got[e.filled:min(e.filled+e.windowLen, len(e.got))] }
-func (e *end) Placed(n int)   { e.filled += n }
+func (e *end) Due() int         { return len(e.got) - e.filled }
+func (e *end) Placed(n int)     { e.filled, e.lent = e.filled+n, false }
+func (e *end) Sent()            { e.sent++ }
+func (e *end) Writable()        {}
+func (e *end) Down(cause error) { e.down = cause }
 
-func (*end) DeliverBrief(link.Brief, []byte) bool { return false }
-func (*end) DeliverPacked([]byte) int             { return 0 }
-func (e *end) Sent()                              { e.sent++ }
-func (e *end) Writable()                          {}
-func (e *end) Down(cause error)                   { e.down = cause }
+func (e *end) wantStream(t *testing.T, want []byte) {
+	t.Helper()
+	if got := e.got[:e.filled]; !bytes.Equal(got, want) || e.down != nil {
+		t.Fatalf("%d of %d bytes came, the same: %v, and then %v", len(got), len(want), bytes.HasPrefix(want, got), e.down)
+	}
+}
 
 func (e *end) locked(do func()) {
 	e.transport.loop.Lock()
@@ -66,10 +71,17 @@ func drain(ends ...*end) {
 	}
 }
 
-func (e *end) send(payload []byte, more bool) (r link.Result) {
-	h := link.Header{Kind: link.Message, Len: len(payload), Size: uint64(len(payload))}
-	e.locked(func() { r = e.Send(&h, payload, more) })
-	return r
+func (e *end) write(batch, payload []byte) (n int, borrowed bool) {
+	e.locked(func() { n, borrowed = e.Write(batch, payload) })
+	return n, borrowed
+}
+
+func (e *end) mustLend(t *testing.T, payload []byte) {
+	t.Helper()
+	needCMA(t, e)
+	if n, borrowed := e.write(nil, payload); !borrowed {
+		t.Fatalf("%d bytes were taken, and none borrowed", n)
+	}
 }
 
 func (e *end) hangUp() {
@@ -85,13 +97,16 @@ func newEnd(t testing.TB) *end {
 	t.Helper()
 	opened, err := openTransport(link.Host{Loop: progress.New(), Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
-	e := &end{transport: opened.(*transport), windowLen: maxPayload}
-	t.Cleanup(func() {
-		e.hangUp()
+	e := &end{transport: opened.(*transport), windowLen: maxChunk, got: make([]byte, maxChunk)}
+	t.Cleanup(func() { e.closeDomain(t) })
+	return e
+}
+
+func (e *end) closeDomain(t testing.TB) {
+	if e.hangUp(); e.transport.table != nil {
 		e.locked(e.transport.loop.Close)
 		check(t, e.transport.Close())
-	})
-	return e
+	}
 }
 
 func (e *end) start(t testing.TB, l link.Link, err error) {
@@ -104,8 +119,7 @@ func (e *end) start(t testing.TB, l link.Link, err error) {
 
 func (e *end) dial(t testing.TB, name string) (link.Link, error) {
 	t.Helper()
-	hello := link.Hello{ID: rand.Uint64(), Conn: rand.Uint64(), Name: "shm://test"}
-	l, _, err := e.transport.Dial(bounded(t), link.DialAttr{Name: name, Hello: hello, Timeout: patience})
+	l, _, err := e.transport.Dial(bounded(t), link.DialAttr{Name: name, Timeout: patience})
 	return l, err
 }
 
@@ -115,7 +129,7 @@ func linkedEnds(t testing.TB) (a, b *end) {
 	var accepted link.Link
 	var acceptErr error
 	l, err := b.transport.Listen(driver.ListenAttr{MaxHandshakes: 1, Timeout: patience}, func(r link.Request) {
-		accepted, acceptErr = r.Accept(b.transport, link.Hello{})
+		accepted, acceptErr = r.Accept(b.transport, wire.Handshake{})
 	})
 	check(t, err)
 	dialled, err := a.dial(t, l.Name())
@@ -132,64 +146,89 @@ func needCMA(t *testing.T, e *end) {
 	}
 }
 
-func TestFramesOfEverySizeFillWindowsOfEverySize(t *testing.T) {
-	for _, windowLen := range []int{100, minWindow, minShare + 1, maxPayload} {
+func TestWritesOfEverySizeFillWindowsOfEverySize(t *testing.T) {
+	for _, windowLen := range []int{100, minWindow, minShare + 1, maxChunk} {
 		a, b := linkedEnds(t)
-		b.windowLen = windowLen
 		all, rng := noise(8<<20), rand.New(rand.NewPCG(3, uint64(windowLen)))
-		pending := 0
+		b.windowLen, b.got = windowLen, make([]byte, len(all))
+		size := func(rest []byte) int { return min(len(rest), rng.IntN(maxChunk>>rng.IntN(20)+1)) }
+		loans := 0
 		for rest := all; len(rest) > 0; {
-			n := min(len(rest), rng.IntN(maxPayload>>rng.IntN(20)+1))
-			switch a.send(rest[:n], n < len(rest) && rng.IntN(4) > 0) {
-			case link.Full:
-				if !b.step() && !a.step() {
-					t.Fatal("the link is full, and neither side has work")
-				}
-				continue
-			case link.Pending:
-				pending++
-			default:
+			batch := rest[:size(rest)/8]
+			payload := rest[len(batch):][:size(rest[len(batch):])]
+			n, borrowed := a.write(batch, payload)
+			if rest = rest[n:]; borrowed {
+				loans++
+			} else if n < len(batch)+len(payload) && !b.step() && !a.step() {
+				t.Fatal("the link is full, and neither side has work")
 			}
-			rest = rest[n:]
 		}
 		drain(a, b)
-		if !bytes.Equal(b.got, all) || b.filled != len(all) || a.sent != pending {
-			t.Errorf("with windows of %d, %d of %d bytes came, and %d of %d sends ended", windowLen, b.filled, len(all), a.sent, pending)
+		if b.wantStream(t, all); a.sent != loans {
+			t.Errorf("with windows of %d, %d of %d loans ended", windowLen, a.sent, loans)
 		}
+	}
+}
+
+func TestAFrameIsOneRecord(t *testing.T) {
+	a, b := linkedEnds(t)
+	for _, n := range []int{0, 64, wire.SmallPayload} {
+		frame := noise(wire.ShortLen + n)
+		a.write(frame[:wire.ShortLen], frame[wire.ShortLen:])
+		if _, body := b.rx.Next(); !bytes.Equal(body, frame) || b.rx.Ready() {
+			t.Errorf("a frame of %d bytes began with a record of %d", len(frame), len(body))
+		}
+	}
+}
+
+func TestTheDataPathDoesNotAllocate(t *testing.T) {
+	a, b := linkedEnds(t)
+	_, to := b.alloc(t, minAssisted, readWrite)
+	a.learn(t, b, to)
+	data := noise(minAssisted)
+	allocs := testing.AllocsPerRun(20, func() {
+		for _, n := range []int{64, 2 * pieceLen, minAssisted} {
+			a.write(data[:wire.ShortLen], data[:n])
+			drain(a, b)
+			a.put(to, data[:n])
+			b.filled = 0
+		}
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
+func TestOnlyACanonicalNameIsBelieved(t *testing.T) {
+	a, _ := linkedEnds(t)
+	for _, a.trusted = range []bool{false, true} {
+		if id, err := a.Identify("shm://x"); err != nil || id.Name != "shm://x" || id.Verified != a.trusted {
+			t.Errorf("for this user: %v; got %+v, %v", a.trusted, id, err)
+		}
+	}
+	for _, name := range []string{"", "tcp://127.0.0.1:1", "shm://127.0.0.2:1"} {
+		_, err := a.Identify(name)
+		wantText(t, err, "calls itself")
+	}
+}
+
+func TestALoanOfMoreThanIsDueIsRefused(t *testing.T) {
+	a, b := linkedEnds(t)
+	b.got = b.got[:minLoan-1]
+	a.mustLend(t, noise(minLoan))
+	if drain(b); !wire.IsViolation(b.down) || b.filled > 0 {
+		t.Errorf("%d bytes were placed, and then came %v", b.filled, b.down)
 	}
 }
 
 func TestAClosedLinksLoanIsNotRead(t *testing.T) {
 	a, b := linkedEnds(t)
-	needCMA(t, b)
-	a.send([]byte("first"), false)
-	if r := a.send(noise(minLoan), false); r != link.Pending {
-		t.Fatalf("Send = %v", r)
-	}
+	a.write([]byte("first"), nil)
+	a.mustLend(t, noise(minLoan))
 	a.hangUp()
 	drain(b)
 	if string(bytes.TrimRight(b.got, "\x00")) != "first" || b.filled != len("first") || !errors.Is(b.down, io.EOF) {
 		t.Errorf("%d bytes were placed, and then came %v", b.filled, b.down)
-	}
-}
-
-// The lender has taken its share of the window, and is held up just before its system call.
-func TestAClosedLinksWindowIsNotWritten(t *testing.T) {
-	a, b := linkedEnds(t)
-	needCMA(t, a)
-	a.send(noise(minLoan), false)
-	window := make([]byte, minLoan)
-	b.locked(func() {
-		b.window, b.borrowed, b.size, b.due = window, 1, minLoan, minLoan
-		b.readOwnPart()
-	})
-	if a.push() != loanPushed || bytes.Count(window[:64], []byte{0}) == 64 {
-		t.Fatal("the lender cannot write even to an open link's window")
-	}
-	b.hangUp()
-	clear(window)
-	if a.push() != loanUnpushed || bytes.Count(window, []byte{0}) != len(window) {
-		t.Error("the lender wrote after Close")
 	}
 }
 
@@ -206,7 +245,7 @@ func TestAnIdleLinkIsNotPolledAndStillHeard(t *testing.T) {
 			if len(b.transport.hot) != 0 {
 				t.Fatal("the idle link is still polled")
 			}
-			a.send([]byte{1}, false)
+			a.write([]byte{1}, nil)
 			if b.step(); b.filled != i+1 {
 				t.Fatal("the next poll did not find the frame")
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // request is a dial that waits for its answer.
@@ -14,22 +15,26 @@ type request struct {
 	meeting  meeting
 	greeting greeting
 	fds      descriptors
+	local    string
 }
 
-func (r *request) Hello() link.Hello { return r.greeting.hello }
-func (r *request) Peer() string      { return r.greeting.hello.Name }
-func (r *request) Data() []byte      { return r.greeting.hello.Data }
+func (r *request) Handshake() link.Handshake {
+	return link.Handshake{Handshake: r.greeting.Handshake, Local: r.local}
+}
 
-func (r *request) Reject(data []byte) error { return r.reject(link.Hello{Data: data}) }
-func (r *request) Refuse(reason string)     { _ = r.reject(link.Hello{Reason: reason}) }
+func (r *request) Peer() string { return r.greeting.diallerName() }
+func (r *request) Data() []byte { return r.greeting.Data }
 
-func (r *request) reject(h link.Hello) error {
+func (r *request) Reject(data []byte) error { return r.reject(wire.Handshake{Data: data}) }
+func (r *request) Refuse(reason string)     { _ = r.reject(wire.Handshake{Reason: reason}) }
+
+func (r *request) reject(h wire.Handshake) error {
 	defer r.release()
-	h.Type = r.greeting.hello.Type
-	return unanswerable(r.meeting.say(greeting{verb: verbReject, hello: h}))
+	h.Type = r.greeting.Type
+	return unanswerable(r.meeting.say(greeting{Handshake: h, verb: verbReject}))
 }
 
-func (r *request) Accept(to link.Transport, h link.Hello) (link.Link, error) {
+func (r *request) Accept(to link.Transport, h wire.Handshake) (link.Link, error) {
 	c, err := r.prepare(to)
 	if err != nil {
 		err = fault.Remedy(err)
@@ -37,7 +42,7 @@ func (r *request) Accept(to link.Transport, h link.Hello) (link.Link, error) {
 		return nil, err
 	}
 	defer r.release()
-	if err := c.greet(r.meeting, verbAccept, h); err != nil {
+	if err := c.greet(r.meeting, greeting{Handshake: h, verb: verbAccept}); err != nil {
 		c.release()
 		return nil, unanswerable(err)
 	}

@@ -20,7 +20,7 @@ var (
 	}
 	allowSetting = settings.Setting{
 		Name: "FI_SHM_ALLOW_UIDS", Type: settings.TypeString, List: true,
-		Usage: `Other users that may connect to this process: user ids such as "1000,1001", or "any" (default: none)`,
+		Usage: `Other users that this process may dial or be dialled by: user ids such as "1000,1001", or "any" (default: none)`,
 	}
 	disableCMASetting = settings.Setting{
 		Name: "FI_SHM_DISABLE_CMA", Type: settings.TypeBoolean,

@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -28,7 +29,7 @@ const (
 // transport polls the rings of its hot links. A cold link has told its peer that it sleeps, and costs
 // nothing until the epoll reports it. Poll asks the epoll only when there is reason to.
 type transport struct {
-	hot   []*conn
+	hot   []*conn // with closed ones, until the next sweep or tick
 	bell  *atomic.Uint64
 	heard uint64      // the bell at the last look
 	alert atomic.Bool // this process's own reason to look
@@ -39,8 +40,7 @@ type transport struct {
 	config config
 	events *epoll.Set
 
-	regions   map[regionID]*region // those that peers may map
-	byAddress []*region
+	regions
 
 	ticker  *time.Timer
 	ticking bool
@@ -56,18 +56,20 @@ func openTransport(host link.Host) (link.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &transport{loop: host.Loop, logger: host.Logger, config: c, regions: make(map[regionID]*region)}
+	t := &transport{loop: host.Loop, logger: host.Logger, config: c}
 	if t.bellFD, t.bellMem, err = shared.Create("gofabric-bell", bellLen); err != nil {
 		return nil, err
 	}
 	t.bell = shared.Word(t.bellMem, 0)
-	t.events, err = epoll.New(func() {
-		t.alert.Store(true)
-		t.loop.Wake()
-	})
+	if t.tableFD, t.table, err = shared.Create("gofabric-table", tableLen); err == nil {
+		t.events, err = epoll.New(func() {
+			t.alert.Store(true)
+			t.loop.Wake()
+		})
+	}
 	if err != nil {
 		t.closeBell()
-		return nil, err
+		return nil, errors.Join(err, t.closeRegions())
 	}
 	t.ticker = time.AfterFunc(time.Hour, t.tick)
 	t.ticker.Stop()
@@ -88,7 +90,8 @@ func (t *transport) Poll() (worked bool) {
 		if c.chores {
 			worked = c.poll() || worked
 		} else if c.rx.Ready() {
-			worked = c.receiveLone() || worked
+			c.receive()
+			worked = true
 		}
 	}
 	return worked
@@ -139,6 +142,7 @@ func (t *transport) tick() {
 		return
 	}
 	t.alert.Store(true)
+	t.hot = slices.DeleteFunc(t.hot, func(c *conn) bool { return c.ended })
 	for _, c := range t.hot {
 		c.tidy()
 	}
@@ -168,5 +172,7 @@ func (t *transport) Close() error {
 	t.ticker.Stop()
 	err := t.events.Close()
 	t.closeBell()
-	return err
+	t.loop.Lock()
+	defer t.loop.Unlock()
+	return errors.Join(err, t.closeRegions())
 }

@@ -14,26 +14,27 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
 
-func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
+func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Handshake, error) {
 	start := time.Now()
 	own, _ := a.From.(*listener)
 	conn, err := t.connect(ctx, a, own)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, link.Handshake{}, err
 	}
 	m := meet(conn, own, a.Patience)
 	deadline := time.Now().Add(a.Patience)
 	if t.tls != nil {
-		m.conn = tlsClient(conn, t.tls, m.remote.Addr().WithZone("").String())
+		m.conn, m.serverName = tlsClient(conn, t.tls, m.remote.Addr().WithZone("").String()), t.tls.ServerName
 		if own != nil { // it is a Go peer, and no program has to accept
 			deadline = start.Add(a.Timeout)
 		}
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	answer, err := m.dial(a.Hello, deadline)
+	answer, err := m.dial(a.Own, deadline)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -49,7 +50,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 		m.close()
 		return nil, answer, err
 	}
-	l, err := t.newLink(m)
+	l, err := t.newLink(m, a.Own.Type)
 	return l, answer, err
 }
 
@@ -87,7 +88,7 @@ func (t *transport) origin(ctx context.Context, source string, own *listener, to
 }
 
 // dial sends the request, and returns the answer.
-func (m *meeting) dial(h link.Hello, deadline time.Time) (answer link.Hello, err error) {
+func (m *meeting) dial(h wire.Handshake, deadline time.Time) (answer link.Handshake, err error) {
 	if err := m.conn.SetDeadline(deadline); err != nil {
 		return answer, err
 	}
@@ -101,8 +102,8 @@ func (m *meeting) dial(h link.Hello, deadline time.Time) (answer link.Hello, err
 	if m.own != nil {
 		port = m.own.bound.Port()
 	}
-	if err = m.send(wire.Request, true, h, port); err == nil {
-		m.theirs, err = wire.ReadControl(m.conn)
+	if err = m.send(cwire.Request, true, h, port); err == nil {
+		m.theirs, err = cwire.ReadControl(m.conn)
 	}
 	switch theirs := m.theirs; {
 	case err != nil && secure != nil: // a server's verdict on the certificate comes only now
@@ -111,33 +112,29 @@ func (m *meeting) dial(h link.Hello, deadline time.Time) (answer link.Hello, err
 		return answer, errors.New("it hung up during the handshake")
 	case err != nil:
 		return answer, err
-	case theirs.Native && theirs.GoVersion != link.Version:
-		return answer, link.VersionMismatch(theirs.GoVersion)
-	case theirs.Type == wire.Accept:
-		answer, _, err = m.hello(h.Type)
-		if answer.Foreign {
-			answer.Name = "" // its accept only echoes this end's port
-		}
-		return answer, err
+	case theirs.Native && theirs.GoVersion != wire.Version:
+		return answer, wire.VersionMismatch(theirs.GoVersion)
+	case theirs.Type == cwire.Accept:
+		return m.parse(h.Type)
 	}
 	return m.rejection(h.Type)
 }
 
-func (m *meeting) rejection(t driver.EndpointType) (answer link.Hello, err error) {
+func (m *meeting) rejection(t driver.EndpointType) (answer link.Handshake, err error) {
 	switch theirs := m.theirs; {
-	case theirs.Type != wire.Reject:
-		return answer, link.Violation("it answered with a control message of type %d", theirs.Type)
-	case theirs.Features&wire.Reason != 0:
+	case theirs.Type != cwire.Reject:
+		return answer, wire.Violation("it answered with a control message of type %d", theirs.Type)
+	case theirs.Features&cwire.Reason != 0:
 		answer.Reason = fault.Text(string(theirs.Data))
 		if answer.Reason == reasonNeedsTLS {
 			return answer, fault.New(fault.ErrRejected, "the peer says: %s (%w)", answer.Reason, fault.ErrAccess)
 		}
 	case t == driver.MSG:
 		answer.Data = theirs.Data
-	case wire.IsRxMReject(theirs.Data):
-		return answer, wire.ErrRxM
+	case cwire.IsRxMReject(theirs.Data):
+		return answer, cwire.ErrRxM
 	default: // this is how C settles crossed dials, so it is not final
 		return answer, errors.New("the C peer turned the connection down; it may still hold an earlier one")
 	}
-	return answer, link.Refusal(answer)
+	return answer, answer.Refusal()
 }

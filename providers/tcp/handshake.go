@@ -11,7 +11,8 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
 	"github.com/go-ofi/gofabric/internal/netif"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
 
 // meeting is a connection during its handshake.
@@ -20,7 +21,9 @@ type meeting struct {
 	local, remote netip.AddrPort
 	own           *listener // of this end, or nil for a MSG dialler
 	timeout       time.Duration
-	theirs        wire.Control
+	theirs        cwire.Control
+	greeting      cwire.Greeting // on RDM
+	serverName    string         // that all peers' certificates may share
 }
 
 func meet(conn net.Conn, own *listener, timeout time.Duration) *meeting {
@@ -30,20 +33,19 @@ func meet(conn net.Conn, own *listener, timeout time.Duration) *meeting {
 func (m *meeting) close() { _ = bare(m.conn).Close() }
 
 // send writes this end's half. port is the dialler's listening port, which an accept echoes.
-func (m *meeting) send(t wire.Type, native bool, h link.Hello, port uint16) error {
-	c := wire.Control{Type: t, Native: native, Data: h.Data}
+func (m *meeting) send(t cwire.Type, native bool, h wire.Handshake, port uint16) error {
+	c := cwire.Control{Type: t, Native: native, Data: h.Data}
 	if h.Type == driver.RDM {
-		c.Features = wire.RDM
+		c.Features = cwire.RDM
 		if m.own.bound.Addr().IsUnspecified() {
-			c.Features |= wire.Wildcard
+			c.Features |= cwire.Wildcard
 		}
-		// C only compares process ids, and real ones repeat in containers.
-		c.Data = wire.Greeting{Port: port, PID: uint32(h.ID) | 1, Local: m.local, Hello: h}.Bytes(native)
+		c.Data = cwire.Greeting{Port: port, PID: m.own.pid, Local: m.local}.Bytes(native)
 	}
 	return m.write(c)
 }
 
-func (m *meeting) write(c wire.Control) error {
+func (m *meeting) write(c cwire.Control) error {
 	if err := m.conn.SetWriteDeadline(time.Now().Add(m.timeout)); err != nil {
 		return err
 	}
@@ -51,48 +53,58 @@ func (m *meeting) write(c wire.Control) error {
 	return err
 }
 
-// hello reads the peer's half, for an endpoint of type t.
-func (m *meeting) hello(t driver.EndpointType) (h link.Hello, port uint16, err error) {
-	h = link.Hello{Type: t, Name: names.Format(scheme, m.remote)}
-	h.Foreign, h.Local = !m.theirs.Native, names.Format(scheme, m.local)
-	if t == driver.MSG {
+// parse reads the peer's half, for an endpoint of type t.
+func (m *meeting) parse(t driver.EndpointType) (h link.Handshake, err error) {
+	if h.Type, h.Local = t, names.Format(scheme, m.local); t == driver.MSG {
 		h.Data = m.theirs.Data
-		return h, 0, nil
+		return h, nil
 	}
-	g, err := wire.ParseGreeting(m.theirs)
-	if err != nil {
-		return h, 0, err
+	if m.greeting, err = cwire.ParseGreeting(m.theirs); err == nil && !m.theirs.Native {
+		// C sends no address: it is whoever listens on that port where the connection comes from.
+		name := netip.AddrPortFrom(m.remote.Addr(), m.greeting.Port)
+		h.Adapted = &link.Adapted{
+			Name: names.Format(scheme, name), ID: uint64(m.greeting.PID), Via: m.local.Addr().String(),
+			Yields: name.Compare(netip.AddrPortFrom(m.local.Addr(), m.own.bound.Port())) < 0,
+		}
 	}
-	if m.theirs.Native {
-		g.Hello.Type = t
-		return g.Hello, g.Port, m.verify(&g.Hello, g.Local)
-	}
-	// C sends no address: it is whoever listens on that port where the connection comes from.
-	name := netip.AddrPortFrom(m.remote.Addr(), g.Port)
-	h.ID, h.Name, h.Verified, h.Via = uint64(g.PID), names.Format(scheme, name), true, m.local.Addr().String()
-	h.Yields = name.Compare(netip.AddrPortFrom(m.local.Addr(), m.own.bound.Port())) < 0
-	return h, g.Port, nil
+	return h, err
 }
 
-// verify compares the name that a Go peer claims with where its connection comes from.
-func (m *meeting) verify(h *link.Hello, itsEnd netip.AddrPort) error {
-	claimed, err := names.Parse(scheme, h.Name)
-	if err != nil || h.ID == 0 || claimed.Port() == 0 || claimed.Addr().IsUnspecified() {
-		return link.Violation("its handshake has no valid name and id")
+// seen is what a handshake has shown of a Go peer.
+type seen struct {
+	local, from  netip.Addr
+	untranslated bool // the peer sees its end of the connection as this end does
+	wildcard     bool
+	credentials  *credentials // with TLS
+}
+
+func (m *meeting) seen() *seen {
+	return &seen{
+		local: m.local.Addr(), from: m.remote.Addr(), wildcard: m.theirs.Features&cwire.Wildcard != 0,
+		untranslated: m.greeting.Local == netip.AddrPortFrom(m.remote.Addr().WithZone(""), m.remote.Port()),
+		credentials:  credentialsOf(m.conn, m.serverName),
 	}
-	from := m.remote.Addr()
-	seen := netip.AddrPortFrom(from, claimed.Port())
-	elsewhere := claimed.Addr().IsLoopback() && !from.IsLoopback() && from != m.local.Addr()
+}
+
+// Identify compares the name that a Go peer claims with where its connection comes from.
+func (s *seen) Identify(name string) (id link.Identity, err error) {
+	claimed, err := names.Parse(scheme, name)
+	if err != nil || claimed.Port() == 0 || claimed.Addr().IsUnspecified() {
+		return id, wire.Violation("it calls itself %q", name)
+	}
+	apparent := netip.AddrPortFrom(s.from, claimed.Port())
+	elsewhere := claimed.Addr().IsLoopback() && !s.from.IsLoopback() && s.from != s.local
 	if elsewhere || claimed.Addr().Zone() != "" { // such a name means something else here
-		claimed = seen
+		claimed = apparent
 	}
-	untranslated := itsEnd == netip.AddrPortFrom(from.WithZone(""), m.remote.Port())
-	h.Name = names.Format(scheme, claimed)
-	h.Verified = !elsewhere && (claimed == seen || untranslated && from.IsLoopback())
-	if untranslated && claimed != seen && m.theirs.Features&wire.Wildcard != 0 {
-		h.Alias = names.Format(scheme, seen)
+	id.Name, id.Verified = names.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && s.from.IsLoopback())
+	if s.untranslated && claimed != apparent && s.wildcard {
+		id.Alias = names.Format(scheme, apparent)
 	}
-	return nil
+	if c := s.credentials; c != nil {
+		id.Covers, id.Principal = c.covers, c.principal()
+	}
+	return id, nil
 }
 
 func isHangUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }

@@ -1,18 +1,16 @@
 package tcp
 
 import (
-	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 const (
-	// fragmentSize bounds what control frames wait behind. Smaller writes are measurably slower.
-	fragmentSize = 256 << 10
+	// maxChunk bounds what other frames wait behind. Smaller writes are measurably slower.
+	maxChunk = 256 << 10
 	// Within a host even a longer one is soon gone, and the cuts would cost a sixth of the time.
-	localFragmentSize = 1 << 20
-	// C's frames cannot be passed anyway.
-	foreignFragmentSize = 1 << 30
+	maxLocalChunk = 1 << 20
+	batchSize     = 32 << 10
 )
 
 // socket is a byte stream that never blocks. From the transport's Poll it calls its stream's readable and
@@ -23,44 +21,41 @@ type socket interface {
 	recv(first, second []byte) (int, error)
 	// send takes what it can of first and then second.
 	send(first, second []byte) (int, error)
-	// drained reports whether all that send took would survive close.
-	drained() bool
+	// backlog returns how much of what send took the kernel does not have. If it is any, writable follows.
+	backlog() int
+	// arrived is cpeer.Stream's Arrived, as far as it can be told.
+	arrived() bool
 	want(read, write bool)
+	closeWrite()
 	close()
 }
 
-// stream implements link.Link, by framing a socket.
+// stream implements link.Link and cpeer.Stream over a socket. It holds no bytes, so an idle one needs no buffer.
 type stream struct {
 	transport *transport
 	socket    socket
 	sink      link.Sink
-	frames    *wire.Frames // nil for a Go peer
-	local     bool         // it is a raw socket over loopback
-	closed    bool
+	*seen
+	local  bool // it is a raw socket over loopback
+	closed bool
 
-	// Output: gathered[written:], and then held.
-	gathered *bufpool.Buffer
-	written  int
-	lastSize int    // of gathered, to guess the next
-	held     []byte // a payload that is sent from where it lies
-	blocked  bool   // it waits for the socket
+	blocked  bool // it waits for the socket to take more
 	writeErr error
-
-	// Input.
-	carried     *bufpool.Buffer // the start of a header, or all that follows a frame that was put off
-	payloadLeft int
-	bulk        bool // the last frame was large
-	paused      bool
+	bulk     bool // the last chunk was long
+	paused   bool
 }
 
+// bufferedStream is a stream whose socket has a backlog at times.
+type bufferedStream struct{ *stream }
+
+func (s bufferedStream) Backlog() int { return s.socket.backlog() }
+
 func (s *stream) Limits() link.Limits {
-	if s.frames != nil {
-		return link.Limits{MaxPayload: foreignFragmentSize, Foreign: true}
-	}
+	limits := link.Limits{MaxChunk: maxChunk, BatchSize: batchSize, MaxCoalesced: wire.SmallPayload, Resumable: true}
 	if s.local {
-		return link.Limits{MaxPayload: localFragmentSize}
+		limits.MaxChunk = maxLocalChunk
 	}
-	return link.Limits{MaxPayload: fragmentSize}
+	return limits
 }
 
 func (s *stream) Start(sink link.Sink) error {
@@ -68,13 +63,56 @@ func (s *stream) Start(sink link.Sink) error {
 	return s.socket.start(s)
 }
 
+func (s *stream) Redirect(sink link.Sink) { s.sink = sink }
+func (*stream) Recall(link.Loan)          {} // it borrows nothing from one call to the next
+func (s *stream) Flush() (gone bool)      { return !s.blocked && s.socket.backlog() == 0 }
+func (s *stream) CloseWrite()             { s.socket.closeWrite() }
+func (s *stream) Arrived() bool           { return s.writeErr == nil && s.socket.arrived() }
+
+func (s *stream) Write(batch, payload []byte) (n int, borrowed bool) {
+	if s.blocked {
+		return 0, false
+	}
+	// After an error the input is still read to its end, which then reports it.
+	if n, s.writeErr = s.socket.send(batch, payload); n < len(batch)+len(payload) || s.writeErr != nil {
+		s.blocked = true
+		s.updateWants()
+	}
+	return n, false
+}
+
+func (s *stream) writable() {
+	switch {
+	case s.writeErr == nil:
+		s.blocked = false
+		s.updateWants()
+		s.sink.Writable()
+	case s.paused:
+		s.down(s.writeErr)
+	}
+}
+
+func (s *stream) Pause(paused bool) {
+	if paused != s.paused && !s.closed {
+		s.paused = paused
+		s.updateWants()
+	}
+}
+
+func (s *stream) Soon(work func()) {
+	t := s.transport
+	t.soon = append(t.soon, func() {
+		if !s.closed {
+			work()
+		}
+	})
+	t.host.Loop.Stir()
+}
+
 func (s *stream) Close() {
 	if !s.closed {
 		s.closed = true
 		s.socket.close()
-		s.gathered.Release()
-		s.carried.Release()
-		s.gathered, s.carried, s.held = nil, nil, nil
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/go-ofi/gofabric/fabric"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
 	_ "github.com/go-ofi/gofabric/providers/tcp"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
 
 // patience only ends a test that would hang.
@@ -53,13 +53,13 @@ func open(t *testing.T, a fabric.EndpointAttr) *fabric.Endpoint {
 type mock struct {
 	t      *testing.T
 	conn   net.Conn
-	frames *wire.Frames
+	frames *cwire.Frames
 }
 
 func newMock(t *testing.T, conn net.Conn) *mock {
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
-	return &mock{t, conn, wire.NewFrames(false)}
+	return &mock{t, conn, cwire.NewFrames(false)}
 }
 
 func dialMock(t *testing.T, e *fabric.Endpoint) *mock {
@@ -82,13 +82,13 @@ func listenMock(t *testing.T) (name string, accept func() *mock) {
 
 // requestOfC is what a C endpoint that listens on port sends.
 func requestOfC(port uint16, pid uint32) []byte {
-	return wire.Control{Type: wire.Request, Data: wire.Greeting{Port: port, PID: pid}.Bytes(false)}.Bytes()
+	return cwire.Control{Type: cwire.Request, Data: cwire.Greeting{Port: port, PID: pid}.Bytes(false)}.Bytes()
 }
 
 // connectAsC makes the handshake, and returns whether it was accepted.
 func (m *mock) connectAsC(port uint16, pid uint32) bool {
 	m.write(requestOfC(port, pid))
-	return m.control().Type == wire.Accept
+	return m.control().Type == cwire.Accept
 }
 
 func (m *mock) write(b []byte) {
@@ -96,19 +96,19 @@ func (m *mock) write(b []byte) {
 	must(m.conn.Write(b))(m.t)
 }
 
-func (m *mock) control() wire.Control {
+func (m *mock) control() cwire.Control {
 	m.t.Helper()
-	return must(wire.ReadControl(m.conn))(m.t)
+	return must(cwire.ReadControl(m.conn))(m.t)
 }
 
-func (m *mock) send(h link.Header, payload string) {
+func (m *mock) send(h wire.Header, payload string) {
 	m.t.Helper()
 	h.Len, h.Size = len(payload), uint64(len(payload))
-	b := make([]byte, wire.MaxHeaderLen)
+	b := make([]byte, cwire.MaxHeaderLen)
 	m.write(append(b[:m.frames.Encode(&h, b)], payload...))
 }
 
-func (m *mock) receive() (h link.Header, payload string) {
+func (m *mock) receive() (h wire.Header, payload string) {
 	m.t.Helper()
 	var b []byte
 	for must(m.frames.Decode(&h, b))(m.t) == 0 {

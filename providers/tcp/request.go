@@ -10,14 +10,15 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
 
 // request implements link.Request.
 type request struct {
 	*meeting
-	theirHello link.Hello
-	port       uint16
+	handshake link.Handshake
 }
 
 // read takes the dialler's half of the handshake. It tells a dialler that can be told why it will not do.
@@ -27,34 +28,34 @@ func (r *request) read() (err error) {
 	}
 	plain := r.conn
 	if r.own.TLS != nil {
-		r.conn = tls.Server(plain, r.own.TLS)
+		r.conn, r.serverName = tls.Server(plain, r.own.TLS), r.own.TLS.ServerName
 	}
-	r.theirs, err = wire.ReadControl(r.conn)
+	r.theirs, err = cwire.ReadControl(r.conn)
 	var notTLS tls.RecordHeaderError
 	switch theirs := r.theirs; {
-	case errors.As(err, &notTLS) && notTLS.RecordHeader[0] == wire.Version:
+	case errors.As(err, &notTLS) && notTLS.RecordHeader[0] == cwire.Version:
 		return r.turnAway(plain, errors.New(reasonNeedsTLS))
-	case errors.Is(err, wire.VersionError(tlsHandshakeByte)):
+	case errors.Is(err, cwire.VersionError(tlsHandshakeByte)):
 		return r.turnAway(plain, errors.New(reasonNoTLS))
 	case err != nil && r.own.TLS != nil:
 		linger(plain) // for the alert to be read
 		return err
 	case err != nil:
 		return err
-	case theirs.Type != wire.Request:
-		return link.Violation("it began with a control message of type %d", theirs.Type)
-	case theirs.Native && theirs.GoVersion != link.Version:
-		return r.turnAway(r.conn, link.VersionMismatch(theirs.GoVersion))
+	case theirs.Type != cwire.Request:
+		return wire.Violation("it began with a control message of type %d", theirs.Type)
+	case theirs.Native && theirs.GoVersion != wire.Version:
+		return r.turnAway(r.conn, wire.VersionMismatch(theirs.GoVersion))
 	case theirs.Native:
-		dialler := link.Hello{Type: driver.MSG}
-		if theirs.Features&wire.RDM != 0 {
+		dialler := wire.Handshake{Type: driver.MSG}
+		if theirs.Features&cwire.RDM != 0 {
 			dialler.Type = driver.RDM
 		}
-		if reason := link.Mismatch(dialler, r.own.kind); reason != "" {
+		if reason := dialler.Mismatch(r.own.kind); reason != "" {
 			return r.turnAway(r.conn, errors.New(reason))
 		}
 	}
-	if r.theirHello, r.port, err = r.hello(r.own.kind); err != nil {
+	if r.handshake, err = r.parse(r.own.kind); err != nil {
 		return r.turnAway(r.conn, err)
 	}
 	return nil
@@ -71,36 +72,36 @@ func (r *request) turnAway(conn net.Conn, why error) error {
 
 // linger reads until the peer hangs up, since closing with unread input would destroy the answer.
 func linger(conn net.Conn) {
-	const most = 16 << 10
-	if conn.SetReadDeadline(time.Now().Add(handshakeGrace)) == nil {
+	const most, patience = 16 << 10, 250 * time.Millisecond
+	if conn.SetReadDeadline(time.Now().Add(patience)) == nil {
 		_, _ = io.CopyN(io.Discard, conn, most)
 	}
 }
 
-func refusal(reason string) wire.Control {
-	return wire.Control{Type: wire.Reject, Native: true, Features: wire.Reason, Data: []byte(reason[:min(len(reason), wire.MaxData)])}
+func refusal(reason string) cwire.Control {
+	return cwire.Control{Type: cwire.Reject, Native: true, Features: cwire.Reason, Data: []byte(reason[:min(len(reason), cwire.MaxData)])}
 }
 
-func (r *request) Hello() link.Hello { return r.theirHello }
-func (r *request) Peer() string      { return r.theirHello.Name }
-func (r *request) Data() []byte      { return r.theirHello.Data }
+func (r *request) Handshake() link.Handshake { return r.handshake }
+func (r *request) Peer() string              { return names.Format(scheme, r.remote) }
+func (r *request) Data() []byte              { return r.handshake.Data }
 
-func (r *request) Accept(t link.Transport, h link.Hello) (link.Link, error) {
+func (r *request) Accept(t link.Transport, h wire.Handshake) (link.Link, error) {
 	own, ok := t.(*transport)
 	if !ok {
 		r.close()
 		return nil, fault.Invalid("a tcp request needs a tcp domain")
 	}
-	if err := r.send(wire.Accept, r.theirs.Native, h, r.port); err != nil {
+	if err := r.send(cwire.Accept, r.theirs.Native, h, r.greeting.Port); err != nil {
 		r.close()
 		return nil, err
 	}
-	return own.newLink(r.meeting)
+	return own.newLink(r.meeting, r.own.kind)
 }
 
 func (r *request) Reject(data []byte) error {
 	defer r.close()
-	if err := r.write(wire.Control{Type: wire.Reject, Native: r.theirs.Native, Data: data}); err != nil {
+	if err := r.write(cwire.Control{Type: cwire.Reject, Native: r.theirs.Native, Data: data}); err != nil {
 		return fault.New(fault.ErrUnreachable, "%w", err)
 	}
 	return nil
@@ -110,7 +111,7 @@ func (r *request) Refuse(reason string) {
 	defer r.close()
 	answer := refusal(reason)
 	if !r.theirs.Native {
-		answer = wire.Control{Type: wire.Reject}
+		answer = cwire.Control{Type: cwire.Reject}
 		if r.own.kind == driver.RDM {
 			answer.Data = r.theirs.Data // as C answers
 		}

@@ -19,6 +19,9 @@ const (
 	pollsPerEpoll = 16
 )
 
+// maxUnsent keeps the kernel's queue short, since a frame can pass a transfer only before it is in there.
+const maxUnsent = 128 << 10
+
 // poller serves the sockets that were taken out of Go's network poller.
 type poller struct {
 	set     *epoll.Set
@@ -87,6 +90,7 @@ func (p *poller) adopt(conn *net.TCPConn, local bool) (socket, error) {
 		// Nothing can be congested here, and the bookkeeping and pacing of cubic or bbr are all cost.
 		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	}
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
 	_ = conn.SetNoDelay(true) // an adopted listener may have turned it off
 	_ = conn.Close()
 	return s, nil
@@ -177,7 +181,14 @@ func lasting(errno unix.Errno) error {
 	return errno
 }
 
-func (*rawSocket) drained() bool { return true }
+func (*rawSocket) backlog() int  { return 0 }
+func (s *rawSocket) closeWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
+
+func (s *rawSocket) arrived() bool {
+	unacked, err := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ)
+	pending, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	return err == nil && unacked <= 1 && pending == 0 // this end's own hang-up counts as a byte
+}
 
 func (s *rawSocket) close() {
 	if s.stream != nil {

@@ -19,7 +19,7 @@ const (
 	// busyLease is how long it may wait with the large one.
 	busyLease = 100 * time.Millisecond
 	// relayBacklog is how much output a relay takes while its last write is under way.
-	relayBacklog = fragmentSize + gatherLimit
+	relayBacklog = maxChunk + batchSize
 )
 
 // relays is a transport's portable sockets.
@@ -82,8 +82,10 @@ type relay struct {
 	readErr  error
 	consumed sync.Cond
 	output   *bufpool.Buffer // for the next write
-	busy     bool            // a write is under way
+	writing  int             // the length of the write that is under way
+	hangUp   bool            // follows the output
 	awaited  bool            // the stream wants to hear when it ends
+	wrote    bool            // it has, and the stream is to be told
 	writeErr error
 	filled   sync.Cond
 }
@@ -106,8 +108,8 @@ func (r *relay) serve() {
 		return
 	}
 	r.mu.Lock()
-	wrote := r.awaited && (r.output == nil || r.writeErr != nil)
-	r.awaited = r.awaited && !wrote
+	wrote := r.wrote
+	r.wrote = false
 	r.mu.Unlock()
 	if wrote {
 		r.stream.writable()
@@ -133,7 +135,7 @@ func (r *relay) want(read, write bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if write && r.writeErr != nil {
-		r.awaited = true
+		r.wrote = true
 		r.relays.add(r)
 	}
 }
@@ -222,12 +224,27 @@ func (r *relay) send(first, second []byte) (int, error) {
 	return n, nil
 }
 
-func (r *relay) drained() bool {
+func (r *relay) backlog() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	drained := r.output == nil && !r.busy
-	r.awaited = r.awaited || !drained
-	return drained
+	n := r.writing
+	if r.output != nil {
+		n += len(r.output.Bytes)
+	}
+	if r.writeErr != nil {
+		return max(n, 1) // the stream goes down once its input has been read
+	}
+	r.awaited = r.awaited || n > 0
+	return n
+}
+
+func (r *relay) arrived() bool { return r.backlog() == 0 }
+
+func (r *relay) closeWrite() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hangUp = true
+	r.filled.Signal()
 }
 
 func (r *relay) writeLoop() {
@@ -235,8 +252,9 @@ func (r *relay) writeLoop() {
 		_, err := r.conn.Write(out.Bytes)
 		out.Release()
 		r.mu.Lock()
-		r.busy, r.writeErr = false, err
-		tell := r.awaited && (r.output == nil || err != nil)
+		r.writing, r.writeErr = 0, err
+		tell := r.awaited
+		r.awaited, r.wrote = false, r.wrote || tell
 		r.mu.Unlock()
 		if tell {
 			r.signal()
@@ -248,12 +266,15 @@ func (r *relay) nextOutput() (out *bufpool.Buffer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.output == nil && !r.closed && r.writeErr == nil {
+		if half, ok := r.conn.(interface{ CloseWrite() error }); ok && r.hangUp {
+			_ = half.CloseWrite()
+		}
 		r.filled.Wait()
 	}
 	if r.closed || r.writeErr != nil {
 		return nil
 	}
-	out, r.output, r.busy = r.output, nil, true
+	out, r.output, r.writing = r.output, nil, len(r.output.Bytes)
 	return out
 }
 

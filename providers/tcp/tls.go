@@ -2,11 +2,14 @@ package tcp
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/names"
 )
 
 // tlsHandshakeByte starts every TLS connection, and no plain one.
@@ -29,6 +32,9 @@ func mutual(config *tls.Config) (*tls.Config, error) {
 	if config.RootCAs == nil && config.ClientCAs == nil && !verifiesItself {
 		// The system's roots would let in whoever owns a web site.
 		return nil, fault.Invalid("the TLS configuration trusts nobody; set RootCAs to the authority that signs your peers' certificates")
+	}
+	if config.InsecureSkipVerify && !verifiesItself {
+		return nil, fault.Invalid("the TLS configuration has InsecureSkipVerify and no VerifyConnection, so it would send to anyone")
 	}
 	config = config.Clone()
 	config.SessionTicketsDisabled = true // a resumed session would skip VerifyPeerCertificate
@@ -55,6 +61,32 @@ func tlsClient(conn net.Conn, config *tls.Config, host string) net.Conn {
 		config.ServerName = host
 	}
 	return tls.Client(conn, config)
+}
+
+// credentials is the certificate that a peer has shown.
+type credentials struct {
+	leaf       *x509.Certificate
+	serverName string
+}
+
+func credentialsOf(conn net.Conn, serverName string) *credentials {
+	secure, ok := conn.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	return &credentials{secure.ConnectionState().PeerCertificates[0], serverName} // mutual demands one
+}
+
+// covers reports whether the certificate is for a name's address, or for the name that all peers share.
+func (c *credentials) covers(name string) bool {
+	at, err := names.Parse(scheme, name)
+	return err == nil && c.leaf.VerifyHostname(at.Addr().WithZone("").String()) == nil ||
+		c.serverName != "" && c.leaf.VerifyHostname(c.serverName) == nil
+}
+
+func (c *credentials) principal() string {
+	sum := sha256.Sum256(c.leaf.Raw)
+	return string(sum[:])
 }
 
 // explainTLS makes a failure of trust final, and leaves one of the network to be tried again.

@@ -10,9 +10,8 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
 	"github.com/go-ofi/gofabric/internal/progress"
-	"github.com/go-ofi/gofabric/providers/tcp/internal/wire"
+	"github.com/go-ofi/gofabric/providers/tcp/internal/cpeer"
 )
 
 // transport implements link.Transport.
@@ -21,12 +20,11 @@ type transport struct {
 	host link.Host
 	tls  *tls.Config
 
-	poller  *poller // nil if all links are portable
-	relays  relays
-	resumed []*stream
+	poller *poller // nil if all links are portable
+	relays relays
+	soon   []func() // for the next Poll
 	// input is where every link reads, so that an idle one needs no buffer.
-	input  []byte
-	header link.Header
+	input []byte
 }
 
 func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Transport, error) {
@@ -55,11 +53,11 @@ func (t *transport) Mode() progress.Mode {
 }
 
 func (t *transport) Poll() (worked bool) {
-	if worked = len(t.resumed) > 0; worked {
-		resumed := t.resumed
-		t.resumed = nil
-		for _, s := range resumed {
-			s.resume()
+	if worked = len(t.soon) > 0; worked {
+		soon := t.soon
+		t.soon = nil
+		for _, work := range soon {
+			work()
 		}
 	}
 	if t.relays.pending() {
@@ -70,7 +68,7 @@ func (t *transport) Poll() (worked bool) {
 }
 
 func (t *transport) Arm() (idle bool) {
-	if len(t.resumed) > 0 || t.relays.pending() {
+	if len(t.soon) > 0 || t.relays.pending() {
 		return false
 	}
 	if t.poller != nil {
@@ -98,27 +96,28 @@ func (t *transport) Close() error {
 }
 
 // newLink takes over a connection whose handshake is done, or closes it.
-func (t *transport) newLink(m *meeting) (link.Link, error) {
-	s := &stream{transport: t}
+func (t *transport) newLink(m *meeting, kind driver.EndpointType) (link.Link, error) {
+	s := &stream{transport: t, seen: m.seen()}
+	var l cpeer.Stream = s
 	conn, isTCP := m.conn.(*net.TCPConn)
-	if !m.theirs.Native {
-		s.frames = wire.NewFrames(m.theirs.BigEndian)
-		if isTCP { // the only sign of life that a C peer gives
-			_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3})
-		}
+	if isTCP && !m.theirs.Native { // the only sign of life that a C peer gives
+		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3})
 	}
 	err := m.conn.SetDeadline(time.Time{})
 	switch {
 	case err != nil:
 	case t.poller != nil && isTCP:
-		s.local = netif.AddrPort(conn.RemoteAddr()).Addr().IsLoopback()
+		s.local = m.remote.Addr().IsLoopback()
 		s.socket, err = t.poller.adopt(conn, s.local)
 	default:
-		s.socket = t.relays.adopt(m.conn)
+		s.socket, l = t.relays.adopt(m.conn), bufferedStream{s}
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		m.close()
 		return nil, fault.Remedy(err)
+	case !m.theirs.Native:
+		return cpeer.New(l, kind, m.theirs.BigEndian), nil
 	}
-	return s, nil
+	return l, nil
 }

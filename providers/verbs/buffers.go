@@ -8,8 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-ofi/gofabric/internal/fifo"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	stagingShare = 2
 	// repostBatch is how many shared buffers are posted again in one call.
 	repostBatch = 16
-	// The shared queue has a whole window for each of the first busyLinks, and a little for every link.
+	// The shared queue has all the credits of each of the first busyLinks, and a little for every link.
 	busyLinks     = 4
 	sharedPerLink = 2
 )
@@ -47,7 +48,7 @@ func mapMemory(size int) ([]byte, error) {
 }
 
 func newSlab(d *rdma.Domain, count int, access rdma.Access) (*slab, error) {
-	mapping, err := mapMemory(count * wire.PacketSize)
+	mapping, err := mapMemory(count * packet.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +59,7 @@ func newSlab(d *rdma.Domain, count int, access rdma.Access) (*slab, error) {
 	}
 	s := &slab{mapping: mapping, registration: registration, buffers: make([]buffer, count)}
 	for i := range s.buffers {
-		s.buffers[i] = buffer{mapping[i*wire.PacketSize:][:wire.PacketSize:wire.PacketSize], registration.LocalKey}
+		s.buffers[i] = buffer{mapping[i*packet.Size:][:packet.Size:packet.Size], registration.LocalKey}
 	}
 	return s, nil
 }
@@ -75,7 +76,7 @@ type staging struct {
 	slabs   []*slab
 	free    []*buffer // the last is the likeliest to be in the cache
 	full    bool      // the system refused another slab
-	waiting []*conn
+	waiting fifo.Queue[*conn]
 }
 
 func (s *staging) grow(t *transport) error {
@@ -94,14 +95,13 @@ func (s *staging) grow(t *transport) error {
 // take returns a buffer, or nil and has c served again when there may be one.
 func (s *staging) take(c *conn) *buffer {
 	if len(s.free) == 0 && !s.full && (len(s.slabs)*slabBuffers < stagingLimit || c.staged < stagingShare) {
-		if err := s.grow(c.transport); err != nil {
-			c.transport.logger.Warn("verbs goes on with the send buffers that it has", "reason", err)
-		}
+		c.transport.warnIf(s.grow(c.transport), "verbs goes on with the send buffers that it has")
 	}
 	last := len(s.free) - 1
 	if last < 0 {
 		if !c.starved {
-			c.starved, s.waiting = true, append(s.waiting, c)
+			c.starved = true
+			s.waiting.Push(c)
 		}
 		return nil
 	}
@@ -114,12 +114,15 @@ func (s *staging) take(c *conn) *buffer {
 func (s *staging) give(c *conn, b *buffer) {
 	c.staged--
 	s.free = append(s.free, b)
-	for _, w := range s.waiting {
-		w.starved = false
-		w.stir()
+}
+
+// wake schedules one waiting link for each free buffer. Those that they leave go to others at the next call.
+func (s *staging) wake() {
+	for range min(len(s.free), s.waiting.Len()) {
+		c := s.waiting.Pop()
+		c.starved = false
+		c.schedule()
 	}
-	clear(s.waiting)
-	s.waiting = s.waiting[:0]
 }
 
 // inbox is the buffers of a receive queue, be it one link's or shared.
@@ -142,7 +145,7 @@ func (in *inbox) add(s *slab) error {
 // spend notes that the buffer of a receive is free, and returns it. It stays intact until repost.
 func (in *inbox) spend(id uint64) []byte {
 	b := in.buffers[id&^receiveID]
-	in.spent = append(in.spent, rdma.Work{ID: id, Addr: rdma.Address(b.bytes), Len: wire.PacketSize, LocalKey: b.key})
+	in.spent = append(in.spent, rdma.Work{ID: id, Addr: rdma.Address(b.bytes), Len: packet.Size, LocalKey: b.key})
 	return b.bytes
 }
 

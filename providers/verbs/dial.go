@@ -3,63 +3,61 @@
 package verbs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
-func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Hello, error) {
+func (t *transport) Dial(ctx context.Context, a link.DialAttr) (_ link.Link, answer link.Handshake, err error) {
 	if err := t.enter(); err != nil {
-		return nil, link.Hello{}, err
+		return nil, answer, err
 	}
 	defer t.leave()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.closing, cancel)()
 
-	request, err := wire.EncodeHello(a.Hello, wire.RequestRoom)
+	request, err := packet.EncodeHandshake(a.Own, packet.RequestRoom)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, answer, err
 	}
 	deadline := time.Now().Add(a.Timeout)
 	id, err := t.route(ctx, a, deadline)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, answer, err
 	}
 	c, err := t.newConn(id, true)
 	if err != nil {
-		return nil, link.Hello{}, err
+		return nil, answer, err
 	}
-	if a.Hello.Type == driver.MSG {
+	if a.Own.Type == driver.MSG {
 		deadline = time.Now().Add(a.Patience) // nothing tells a program that is slow to accept from a silent host
 	}
-	answer, err := c.connect(ctx, request, deadline)
-	if err != nil {
+	if answer.Handshake, err = c.connect(ctx, request, deadline); err != nil {
 		c.Close()
 		return nil, answer, err
 	}
-	answer.Local, answer.Name = names.Format(wire.Scheme, id.Local()), cmp.Or(answer.Name, a.Name)
+	answer.Local = names.Format(scheme, id.Local())
 	c.establish()
 	return c, answer, nil
 }
 
 // route returns an ID on the domain's device that knows the way to the peer.
 func (t *transport) route(ctx context.Context, a link.DialAttr, deadline time.Time) (*rdma.ID, error) {
-	peer, err := names.Parse(wire.Scheme, a.Name)
+	peer, err := names.Parse(scheme, a.Name)
 	if err != nil {
 		return nil, err
 	}
-	source, err := names.Source(ctx, wire.Scheme, a.Source)
+	source, err := names.Source(ctx, scheme, a.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -70,54 +68,46 @@ func (t *transport) route(ctx context.Context, a link.DialAttr, deadline time.Ti
 	if err != nil {
 		return nil, err
 	}
-	if err := resolve(ctx, id, peer, deadline); err != nil {
-		id.Close()
-		return nil, fmt.Errorf("from %v on %s: %w", source.Addr(), t.home.device, err)
-	}
-	return id, nil
-}
-
-func resolve(ctx context.Context, id *rdma.ID, peer netip.AddrPort, deadline time.Time) error {
-	limit := time.Until(deadline)
-	expect := func(kind rdma.EventKind) error {
+	await := func(step string, started error, kind rdma.EventKind) error {
+		if started != nil {
+			return fmt.Errorf("%s: %w", step, started)
+		}
 		e, err := awaitEvent(ctx, id, deadline)
 		if err == nil && e.Kind != kind {
 			return eventFailure(e)
 		}
 		return err
 	}
-	if err := id.ResolveAddress(peer, limit); err != nil {
-		return fmt.Errorf("finding a route: %w", err)
+	if err = await("finding a route", id.ResolveAddress(peer, time.Until(deadline)), rdma.AddressResolved); err == nil {
+		err = await("finding an RDMA route", id.ResolveRoute(time.Until(deadline)), rdma.RouteResolved)
 	}
-	if err := expect(rdma.AddressResolved); err != nil {
-		return err
+	if err != nil {
+		id.Close()
+		return nil, fmt.Errorf("from %v on %s: %w", source.Addr(), t.home.device, err)
 	}
-	if err := id.ResolveRoute(limit); err != nil {
-		return fmt.Errorf("finding an RDMA route: %w", err)
-	}
-	return expect(rdma.RouteResolved)
+	return id, nil
 }
 
-func (c *conn) connect(ctx context.Context, request []byte, deadline time.Time) (link.Hello, error) {
+func (c *conn) connect(ctx context.Context, request []byte, deadline time.Time) (wire.Handshake, error) {
 	t := c.transport
 	if err := c.id.Connect(rdma.Terms{Data: request, ReadsIn: t.readsIn, ReadsOut: t.readsOut}); err != nil {
-		return link.Hello{}, fmt.Errorf("rdma_connect: %w", err)
+		return wire.Handshake{}, fmt.Errorf("rdma_connect: %w", err)
 	}
 	e, err := awaitEvent(ctx, c.id, deadline)
 	if err != nil {
-		return link.Hello{}, err
+		return wire.Handshake{}, err
 	}
-	answer, err := wire.DecodeHello(e.Data)
-	stranger := errors.Is(err, wire.ErrStranger)
+	answer, err := packet.DecodeHandshake(e.Data)
+	stranger := errors.Is(err, packet.ErrStranger)
 	switch {
 	case e.Kind == rdma.Established && stranger:
 		return answer, fault.New(fault.ErrUnsupported, "%w; to reach C libfabric, use the provider ofi:verbs", err)
 	case e.Kind == rdma.Established:
 		return answer, err
 	case e.Kind != rdma.Rejected || stranger:
-		return link.Hello{}, eventFailure(e)
+		return wire.Handshake{}, eventFailure(e)
 	case err != nil:
 		return answer, err
 	}
-	return answer, link.Refusal(answer)
+	return answer, answer.Refusal()
 }

@@ -7,3 +7,5 @@
 // In any other build, asking for it gives an error that says so. Names are verbs://address:port, where
 // the address is that of a network interface on the adapter. See docs/verbs.md.
 package verbs
+
+const scheme = "verbs"

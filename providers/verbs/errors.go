@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,15 +26,7 @@ var (
 // weight ranks the causes of one failure: a hang-up explains a flush or a silence, and anything else
 // explains a hang-up.
 func weight(cause error) int {
-	switch {
-	case errors.Is(cause, errFlushed):
-		return 0
-	case errors.Is(cause, errSilent):
-		return 1
-	case errors.Is(cause, io.EOF):
-		return 2
-	}
-	return 3
+	return -slices.IndexFunc([]error{io.EOF, errSilent, errFlushed}, func(vague error) bool { return errors.Is(cause, vague) })
 }
 
 // completionFailure puts the status of a work completion in words.
@@ -78,6 +71,8 @@ func eventFailure(e rdma.Event) error {
 		detail = syscall.Errno(-e.Status).Error()
 	}
 	switch e.Kind {
+	case rdma.Disconnected:
+		return io.EOF
 	case rdma.AddressError:
 		return fmt.Errorf("the address does not answer on this RDMA port (%s); check that ping reaches it through that interface", detail)
 	case rdma.RouteError:

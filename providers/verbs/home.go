@@ -19,15 +19,14 @@ import (
 	"github.com/go-ofi/gofabric/internal/netif"
 	"github.com/go-ofi/gofabric/internal/settings"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 // home is where a domain lives: an IP address on an active port of an RDMA device.
 type home struct {
 	netif.Address
-	device     string
-	port       int
-	infiniBand bool
+	device string
+	port   int
+	rank   int // 0 for InfiniBand, since an Ethernet port beside it is seldom meant for RDMA
 }
 
 func (h home) String() string {
@@ -96,7 +95,7 @@ func findHomes() ([]home, error) {
 	}
 	var homes []home
 	for _, address := range table {
-		at := home{Address: address}
+		at := home{Address: address, rank: 1}
 		if at.IP().IsLoopback() || at.IP().Zone() != "" { // a zone means nothing to another host
 			continue
 		}
@@ -112,23 +111,17 @@ func findHomes() ([]home, error) {
 			return nil, err
 		}
 		if port := devices[i].Ports[at.port-1]; port.Active && t.suffices() {
-			at.infiniBand = port.InfiniBand
+			if port.InfiniBand {
+				at.rank = 0
+			}
 			homes = append(homes, at)
 		}
 	}
 	if len(homes) == 0 {
 		return nil, errors.New("no RDMA port is usable" + idlePorts(devices, nil))
 	}
-	slices.SortStableFunc(homes, func(a, b home) int { return cmp.Compare(a.rank(), b.rank()) })
+	slices.SortStableFunc(homes, func(a, b home) int { return cmp.Compare(a.rank, b.rank) })
 	return homes, nil
-}
-
-// rank puts InfiniBand first, since an Ethernet port beside it is seldom meant for RDMA.
-func (h home) rank() int {
-	if h.infiniBand {
-		return 0
-	}
-	return 1
 }
 
 func isOwnAddress(ip netip.Addr) bool {
@@ -198,7 +191,7 @@ func choose(ctx context.Context, all []home, h driver.Hints, source netip.Addr) 
 
 // towards keeps the home that the route to dest leaves by, or else those of its IP version.
 func towards(ctx context.Context, homes []home, dest string) ([]home, error) {
-	peer, err := names.Source(ctx, wire.Scheme, dest)
+	peer, err := names.Source(ctx, scheme, dest)
 	if err != nil || isPlaceholder(peer.Addr()) {
 		return homes, err
 	}
@@ -206,7 +199,7 @@ func towards(ctx context.Context, homes []home, dest string) ([]home, error) {
 	for _, at := range homes {
 		table = append(table, at.Address)
 	}
-	routed, err := table.Discover(ctx, driver.Info{Provider: wire.Scheme}, driver.Hints{Dest: peer.Addr().String()}, settings.Setting{})
+	routed, err := table.Discover(ctx, driver.Info{Provider: scheme}, driver.Hints{Dest: peer.Addr().String()}, settings.Setting{})
 	return slices.DeleteFunc(homes, func(at home) bool {
 		return !slices.ContainsFunc(routed, func(i driver.Info) bool { return i.Domain == at.Interface && i.Fabric == at.subnet() })
 	}), err

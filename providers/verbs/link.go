@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
@@ -33,7 +35,7 @@ type conn struct {
 	deaf        bool  // nothing more is presented to the sink
 	down        bool  // the sink knows of the end
 	closed      bool
-	stirred     bool
+	scheduled   bool
 
 	sender
 	receiver
@@ -43,13 +45,13 @@ type conn struct {
 func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 	t.loop.Lock()
 	defer t.loop.Unlock()
-	c := &conn{transport: t, id: id, maxTransfer: maxPayload}
+	c := &conn{transport: t, id: id, maxTransfer: maxChunk}
 	if port := id.Port() - 1; port >= 0 && port < len(t.domain.Ports) && t.domain.Ports[port].MaxMessage > 0 {
-		c.maxTransfer = int(min(maxPayload, t.domain.Ports[port].MaxMessage))
+		c.maxTransfer = int(min(maxChunk, t.domain.Ports[port].MaxMessage))
 	}
 	// The dialler speaks first, as iWARP demands, with the one credit that needs no granting.
-	if c.owed = t.window - 1; dials {
-		c.owed, c.credits = t.window, 1
+	if c.owed = t.recvDepth - 1; dials {
+		c.owed, c.credits = t.recvDepth, 1
 	}
 	if err := c.openQueuePair(); err != nil {
 		id.Close()
@@ -70,7 +72,7 @@ func (c *conn) openQueuePair() (err error) {
 	if c.queue, err = t.queueWithRoom(); err != nil {
 		return err
 	}
-	attr := rdma.QueuePairAttr{Completions: c.queue.CompletionQueue, Shared: t.sharedQueue, Sends: t.sendDepth + 1, Receives: t.window}
+	attr := rdma.QueuePairAttr{Completions: c.queue.CompletionQueue, Shared: t.sharedQueue, Sends: t.sendDepth + 1, Receives: t.recvDepth}
 	// A device does not tell how much it takes inline, except by refusing more.
 	for attr.Inline = t.inline; ; attr.Inline = attr.Inline * 3 / 4 &^ 15 {
 		if c.qp, err = c.id.NewQueuePair(t.domain, attr); err == nil {
@@ -87,13 +89,11 @@ func (c *conn) stock() error {
 	t := c.transport
 	if t.sharedQueue != nil {
 		c.inbox = &t.shared
-		if err := t.stockShared(len(t.conns)); err != nil {
-			t.logger.Warn("verbs goes on with the receive buffers that it has", "reason", err)
-		}
+		t.warnIf(t.stockShared(len(t.conns)), "verbs goes on with the receive buffers that it has")
 		return nil
 	}
 	c.inbox = &inbox{queue: c.qp}
-	s, err := newSlab(t.domain, t.window, rdma.LocalWrite)
+	s, err := newSlab(t.domain, t.recvDepth, rdma.LocalWrite)
 	if err != nil {
 		return err
 	}
@@ -104,13 +104,21 @@ func (c *conn) stock() error {
 func (c *conn) establish() {
 	c.established = true
 	if t := c.transport; t.sharedQueue != nil {
-		if err := c.qp.SetRetryDelay(t.retryDelay); err != nil {
-			t.logger.Warn("verbs cannot set "+retryDelaySetting.Name, "reason", err)
-		}
+		t.warnIf(c.qp.SetRetryDelay(t.retryDelay), "verbs cannot set "+retryDelaySetting.Name)
 	}
 }
 
-func (c *conn) Limits() link.Limits { return link.Limits{MaxPayload: maxPayload} }
+func (c *conn) Limits() link.Limits {
+	return link.Limits{MaxChunk: maxChunk, BatchSize: batchSize, MaxCoalesced: maxCoalesced}
+}
+
+func (c *conn) Identify(name string) (link.Identity, error) {
+	claimed, err := names.Parse(scheme, name)
+	if err != nil || claimed.Port() == 0 || isPlaceholder(claimed.Addr()) {
+		return link.Identity{}, wire.Violation("it calls itself %q", name)
+	}
+	return link.Identity{Name: names.Format(scheme, claimed), Verified: claimed.Addr() == c.id.Remote().Addr()}, nil
+}
 
 // Start greets the peer, which can send nothing before it has those credits.
 func (c *conn) Start(s link.Sink) error {
@@ -124,20 +132,19 @@ func (c *conn) Start(s link.Sink) error {
 	return nil
 }
 
-// Resume is for links to C libfabric.
-func (c *conn) Resume() {}
+func (c *conn) Redirect(s link.Sink) { c.sink = s }
 
-// stir has the running or the next Poll serve c.
-func (c *conn) stir() {
-	if !c.stirred {
-		c.stirred = true
-		c.transport.stirred = append(c.transport.stirred, c)
+// schedule has the running or the next Poll serve c.
+func (c *conn) schedule() {
+	if !c.scheduled {
+		c.scheduled = true
+		c.transport.scheduled = append(c.transport.scheduled, c)
 	}
 }
 
-// wake is stir where no Poll may be on its way.
+// wake is schedule where no Poll may be on its way.
 func (c *conn) wake() {
-	c.stir()
+	c.schedule()
 	c.transport.loop.Stir()
 }
 
@@ -146,6 +153,14 @@ func (c *conn) fail(cause error) {
 	if c.cause == nil || weight(cause) > weight(c.cause) {
 		c.cause = cause
 		c.wake()
+	}
+}
+
+// violated ends the link at once, unless err is nil.
+func (c *conn) violated(err error) {
+	if err != nil {
+		c.deaf = true
+		c.fail(err)
 	}
 }
 
@@ -160,9 +175,6 @@ func (c *conn) Ready(uint32) {
 			c.fail(fmt.Errorf("reading an rdma_cm event: %w", err))
 			return
 		case e.Kind == rdma.Established, e.Kind == rdma.AddressChanged, e.Kind == rdma.TimeWaitOver:
-		case e.Kind == rdma.Disconnected:
-			c.transport.collect()
-			c.fail(io.EOF)
 		default:
 			c.transport.collect()
 			c.fail(eventFailure(e))
@@ -172,12 +184,12 @@ func (c *conn) Ready(uint32) {
 
 // complete handles one of c's completions.
 func (c *conn) complete(done *rdma.Completion) {
-	c.stir()
+	c.schedule()
 	id, ok := done.ID(), done.Status() == rdma.Success
 	switch {
 	case id&receiveID != 0:
 		if buffer := c.inbox.spend(id); ok && !c.deaf {
-			c.receive(buffer[:done.Len()])
+			c.violated(c.receive(buffer[:done.Len()]))
 		}
 	case ok:
 		c.retire(id)
@@ -197,16 +209,15 @@ func (c *conn) serve() {
 	if c.cause == nil {
 		c.restock()
 		c.answer()
-		c.borrow()
+		c.violated(c.borrow())
 		c.advance()
 		c.post()
 	}
-	c.presentTouch()
-	c.settle()
+	c.reportSent()
 	switch {
 	case c.cause != nil:
 		if errors.Is(c.cause, errFlushed) {
-			c.Ready(0) // on iWARP the flush comes before the news of a hang-up
+			c.Ready(0) // on iWARP the flush comes before the event of a hang-up
 		}
 		c.down, c.deaf = true, true
 		c.sink.Down(c.cause)
@@ -241,11 +252,9 @@ func (c *conn) release() {
 	t.forget(c.qp.Number)
 	c.queue.room += t.completionsPerLink()
 	c.releaseSends()
-	c.releaseWindow()
+	c.window.drop()
 	if c.inbox != nil && c.inbox != &t.shared {
-		if err := closeSlabs(c.inbox.slabs); err != nil {
-			t.logger.Warn("verbs cannot release receive buffers", "reason", err)
-		}
+		t.warnIf(closeSlabs(c.inbox.slabs), "verbs cannot release receive buffers")
 	}
 }
 

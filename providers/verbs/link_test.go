@@ -19,9 +19,9 @@ import (
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 var readWrite = fabric.RegionAttr{RemoteRead: true, RemoteWrite: true}
@@ -67,8 +67,12 @@ func onDevices(t *testing.T, test func(t *testing.T, a, b node)) {
 }
 
 func TestEveryPathCarriesItsBytes(t *testing.T) {
-	const fits = wire.PacketSize - wire.HeaderLen - link.MinHeaderLen
-	sizes := []int{0, 1, 216, 217, link.SmallPayload, link.SmallPayload + 1, fits, fits + 1, leastLoan - 1, leastLoan, maxPayload + 9000}
+	const inline = 256 - packet.HeaderLen - wire.ShortLen
+	const fits = packet.Size - packet.HeaderLen
+	sizes := []int{
+		0, 1, inline, inline + 1, maxCoalesced, maxCoalesced + 1, wire.SmallPayload, wire.SmallPayload + 1,
+		fits, fits + 1, leastLoan - 1, leastLoan, maxChunk + 9000,
+	}
 	largest := slices.Max(sizes)
 	collectGarbage(t)
 	onDevices(t, func(t *testing.T, a, b node) {
@@ -173,8 +177,9 @@ func TestRegionsAreNotCopied(t *testing.T) {
 	}
 }
 
-func TestAccessNeedsNoTargetCPU(t *testing.T) {
-	a, b := newNode(t, nil), newNode(t, nil)
+func TestAccessNeedsNoTargetCPU(t *testing.T) { onDevices(t, testAccessNeedsNoTargetCPU) }
+
+func testAccessNeedsNoTargetCPU(t *testing.T, a, b node) {
 	to := a.reach(b)
 	target := b.register(make([]byte, 100<<10), readWrite)
 	written, read := scramble(make([]byte, 100<<10)), make([]byte, 100<<10)
@@ -284,6 +289,25 @@ func TestManyPeersOutrunTheSharedQueue(t *testing.T) {
 	}
 }
 
+func TestLinksTakeTurnsAtOneStagingBuffer(t *testing.T) {
+	hub, spokes := newNode(t, nil), newNode(t, nil)
+	senders, to := spokes.endpoints(6, hub)
+	spokes.frozen(func() {
+		s := &spokes.transport.staging
+		s.full, s.free = true, s.free[:1]
+	})
+	payload := scramble(make([]byte, 4*packet.Size))
+	for j, s := range senders {
+		s.post(fabric.Op{Kind: fabric.OpSend, Buf: payload, Peer: to[j]})
+	}
+	for range senders {
+		got := make([]byte, len(payload))
+		if hub.do(fabric.Op{Kind: fabric.OpRecv, Buf: got}); !bytes.Equal(got, payload) {
+			t.Error("a message differs")
+		}
+	}
+}
+
 // onlyConn needs the lock.
 func (n node) onlyConn() (c *conn) {
 	for _, c = range n.transport.conns {
@@ -321,38 +345,77 @@ func TestResetsLoseNoSharedBuffer(t *testing.T) {
 }
 
 func TestBadPacketsEndOnlyTheirLink(t *testing.T) {
-	frame := func(h link.Header) []byte {
-		b := make([]byte, link.MaxHeaderLen)
-		return b[:h.Encode(b)]
-	}
-	hub, spoke := newNode(t, nil), newNode(t, nil)
-	for name, c := range map[string]struct {
-		kind     wire.Kind
+	type bad struct {
+		kind     packet.Kind
 		body     []byte
 		returned int
-	}{
-		"unknown kind":    {kind: 99},
-		"second greeting": {kind: wire.Greeting, body: make([]byte, wire.SaltLen)},
-		"stray payload":   {kind: wire.More, body: []byte{1}},
-		"half a header":   {kind: wire.Frames, body: []byte{1, 0, 0, 32}},
-		"huge frame":      {kind: wire.Frames, body: frame(link.Header{Kind: link.Message, Len: 1 << 30, Size: 1 << 30})},
-		"empty loan":      {kind: wire.Loan, body: append(make([]byte, wire.PlaceLen), frame(link.Header{Kind: link.Message})...)},
-		"false receipt":   {kind: wire.Control, returned: 1},
+	}
+	place := func(n uint32) []byte {
+		b := packet.Place{Len: n}.Encode()
+		return b[:]
+	}
+	loan := func(n uint32, chunk uint64) bad {
+		return bad{kind: packet.Loan, body: (&wire.Header{Kind: wire.Chunk, Size: chunk}).Append(place(n))}
+	}
+	hub, spoke := newNode(t, nil), newNode(t, nil)
+	for name, packets := range map[string][]bad{
+		"unknown kind":          {{kind: 99}},
+		"second greeting":       {{kind: packet.Greeting, body: make([]byte, packet.SaltLen)}},
+		"no frame":              {{kind: packet.Data, body: bytes.Repeat([]byte{0xFF}, 64)}},
+		"empty loan":            {{kind: packet.Loan, body: place(0)}},
+		"loan outside a chunk":  {{kind: packet.Loan, body: place(100)}},
+		"loan beyond its chunk": {loan(101, 100)},
+		"long prefix":           {{kind: packet.Loan, body: make([]byte, packet.PlaceLen+packet.MaxPrefix+1)}},
+		"too many loans":        slices.Repeat([]bad{loan(100, 100)}, maxLoans+1),
+		"data after a loan":     {loan(100, 100), {kind: packet.Data, body: []byte{1}}},
+		"short move":            {loan(100, 100), {kind: packet.Moved, body: place(99)}},
+		"false return":          {{kind: packet.Control, returned: 1}},
 	} {
 		spoke.reach(hub)
-		spoke.frozen(func() {
-			out := spoke.onlyConn()
-			if out.returned = c.returned; !out.openPacket(c.kind, 0) {
-				t.Fatal("the link is full")
-			}
-			out.fill(copy(out.open, c.body))
-			out.post()
+		hub.frozen(func() { // so that it sees them all before it acts on one
+			spoke.frozen(func() {
+				out := spoke.onlyConn()
+				for _, p := range packets {
+					if out.finished = p.returned; !out.send(p.kind, p.body, nil) {
+						t.Fatal("the link is full")
+					}
+				}
+				out.post()
+			})
+			spoke.until(func(c *conn) bool { return c.requests.Len() == 0 })
 		})
 		if err := hub.awaitLoss(); !strings.Contains(err.Error(), "broke the protocol") {
 			t.Errorf("%s: got %v", name, err)
 		}
 		_ = spoke.awaitLoss()
 	}
+}
+
+// until makes progress until something is true of n's only link.
+func (n node) until(is func(*conn) bool) {
+	n.t.Helper()
+	for ctx, done := n.ctx(), false; !done; runtime.Gosched() {
+		check(n.t, ctx.Err())
+		_, _ = n.RxCQ().Poll(nil)
+		n.frozen(func() { done = is(n.onlyConn()) })
+	}
+}
+
+func TestIdentify(t *testing.T) {
+	a, b := newNode(t, nil), newNode(t, nil)
+	a.reach(b)
+	b.frozen(func() {
+		for name, verified := range map[string]bool{a.Name(): true, "verbs://192.0.2.1:7": false} {
+			if id, err := b.onlyConn().Identify(name); err != nil || id.Name != name || id.Verified != verified {
+				t.Errorf("%s is taken for %+v, %v", name, id, err)
+			}
+		}
+		for _, name := range []string{"", "tcp://192.0.2.1:7", "verbs://192.0.2.1:0", "verbs://0.0.0.0:7", "verbs://127.0.0.1:7"} {
+			if _, err := b.onlyConn().Identify(name); !wire.IsViolation(err) {
+				t.Errorf("%q gave %v", name, err)
+			}
+		}
+	})
 }
 
 func (n node) awaitLoss() error {
@@ -415,7 +478,7 @@ func reseal(t *testing.T, r fabric.Remote, salt uint64) fabric.Remote {
 	check(t, err)
 	le := binary.LittleEndian
 	b[accessAt] |= byte(driver.RemoteRead | driver.RemoteWrite)
-	le.PutUint64(b[handleAt:], new(wire.Sealer).Handle(&driver.Remote{
+	le.PutUint64(b[handleAt:], new(packet.Sealer).Handle(&driver.Remote{
 		Key: r.Key, Len: r.Len, Handle: le.Uint64(b[handleAt:]), Addr: le.Uint64(b[addrAt:]), Access: driver.Access(b[accessAt]),
 	}, salt))
 	check(t, r.UnmarshalBinary(b))

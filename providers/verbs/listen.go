@@ -15,8 +15,9 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 // shortagePause keeps a listener that has run out of descriptors from spinning.
@@ -39,7 +40,7 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (drive
 }
 
 func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
-	source, err := names.Source(context.Background(), wire.Scheme, a.Source)
+	source, err := names.Source(context.Background(), scheme, a.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(l
 		return nil, err
 	}
 	l := &listener{
-		home: at, name: names.Format(wire.Scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
+		home: at, name: names.Format(scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
 		kind: kind, hostOnly: source.Addr().IsLoopback(), logger: cmp.Or(a.Logger, slog.New(slog.DiscardHandler)),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -99,52 +100,47 @@ func (l *listener) serve(offer func(link.Request)) {
 
 // screen returns a dial's request, or refuses it.
 func (l *listener) screen(e rdma.Event) *dial {
-	hello, err := wire.DecodeHello(e.Data)
+	theirs, err := packet.DecodeHandshake(e.Data)
 	from := e.Dialler.Remote()
-	d := &dial{id: e.Dialler, terms: e.Terms, kind: l.kind, peer: names.Format(wire.Scheme, from)}
-	reason := link.Mismatch(hello, l.kind)
+	d := &dial{
+		id: e.Dialler, terms: e.Terms, kind: l.kind, peer: names.Format(scheme, from),
+		theirs: link.Handshake{Handshake: theirs, Local: l.name},
+	}
+	reason := theirs.Mismatch(l.kind)
 	switch {
 	case err != nil:
 		reason = err.Error() // a dialler of another version reads ours from the refusal
 	case l.hostOnly && !isOwnAddress(from.Addr()):
 		reason = "it listens on loopback, and takes dials from its own host only"
-	case hello.Type == driver.RDM && hello.Name == "":
-		reason = "the dialler gave no name"
 	}
 	if reason != "" {
 		l.logger.Warn("verbs refused a dial", "listener", l.name, "peer", d.peer, "reason", reason)
 		d.Refuse(reason)
 		return nil
 	}
-	if hello.Local = l.name; l.kind == driver.MSG {
-		hello.Name = d.peer
-	} else if named, err := names.Parse(wire.Scheme, hello.Name); err == nil {
-		hello.Verified, d.peer = named.Addr() == from.Addr(), hello.Name
-	}
-	d.hello = hello
 	return d
 }
 
 // dial is a link.Request.
 type dial struct {
-	id    *rdma.ID
-	terms rdma.Terms
-	kind  driver.EndpointType
-	peer  string
-	hello link.Hello
+	id     *rdma.ID
+	terms  rdma.Terms
+	kind   driver.EndpointType
+	peer   string
+	theirs link.Handshake
 }
 
-func (d *dial) Peer() string      { return d.peer }
-func (d *dial) Data() []byte      { return d.hello.Data }
-func (d *dial) Hello() link.Hello { return d.hello }
+func (d *dial) Peer() string              { return d.peer }
+func (d *dial) Data() []byte              { return d.theirs.Data }
+func (d *dial) Handshake() link.Handshake { return d.theirs }
 
-func (d *dial) Reject(data []byte) error { return d.reject(link.Hello{Type: d.kind, Data: data}) }
+func (d *dial) Reject(data []byte) error { return d.reject(wire.Handshake{Type: d.kind, Data: data}) }
 
-func (d *dial) Refuse(reason string) { _ = d.reject(link.Hello{Type: d.kind, Reason: reason}) }
+func (d *dial) Refuse(reason string) { _ = d.reject(wire.Handshake{Type: d.kind, Reason: reason}) }
 
-func (d *dial) reject(h link.Hello) error {
+func (d *dial) reject(h wire.Handshake) error {
 	defer d.id.Close()
-	answer, err := wire.EncodeHello(h, wire.AnswerRoom)
+	answer, err := packet.EncodeHandshake(h, packet.AnswerRoom)
 	if err == nil {
 		_ = d.id.Reject(answer) // it fails if the dialler has left, which comes to the same
 	}
@@ -153,13 +149,13 @@ func (d *dial) reject(h link.Hello) error {
 
 var errDiallerLeft = errors.New("the dialler has given up")
 
-func (d *dial) Accept(to link.Transport, h link.Hello) (link.Link, error) {
+func (d *dial) Accept(to link.Transport, h wire.Handshake) (link.Link, error) {
 	t, ours := to.(*transport)
 	if device := d.id.Device(); !ours || device != t.home.device {
 		d.Refuse("it was accepted on the wrong device")
 		return nil, fault.Invalid("the request came to RDMA device %s; accept it in a domain of that device", device)
 	}
-	answer, err := wire.EncodeHello(h, wire.AnswerRoom)
+	answer, err := packet.EncodeHandshake(h, packet.AnswerRoom)
 	if err == nil {
 		err = t.enter()
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 // memory is a region as the device knows it.
@@ -74,8 +74,7 @@ func (t *transport) register(m *memory, key uint64, access driver.Access) (link.
 		return nil, pinFailure("registering the region", len(m.bytes), err)
 	}
 	if m.direct {
-		var sealer wire.Sealer
-		m.handle = sealer.Handle(&driver.Remote{
+		m.handle = new(packet.Sealer).Handle(&driver.Remote{
 			Key: key, Len: uint64(len(m.bytes)), Handle: m.handle, Addr: rdma.Address(m.bytes), Access: access,
 		}, t.salt)
 	}
@@ -134,13 +133,10 @@ func (m *memory) unpin() (err error) {
 func (m *memory) Bytes() []byte { return m.bytes }
 
 func (m *memory) Export() (handle, addr uint64, direct bool) {
-	if !m.direct {
-		return 0, 0, false
-	}
-	return m.handle, rdma.Address(m.bytes), true
+	return m.handle, rdma.Address(m.bytes), m.direct
 }
 
-// Watch has nothing to do: peers cannot see who sleeps, so a Touch follows each Put to a watched region.
+// Watch has nothing to do: peers cannot see who sleeps, so each Put to a watched region says wake.
 func (m *memory) Watch(bool) {}
 
 // Revoke starts no more transfers in the region. The device forgets it in Free, which is too slow for the lock.
@@ -185,9 +181,7 @@ func (m *memory) drop() {
 	}
 	if m.users--; m.users == 0 && m.freed {
 		delete(m.transport.regions.pinned, m)
-		if err := m.release(); err != nil {
-			m.transport.logger.Warn("verbs cannot release a region", "reason", err)
-		}
+		m.transport.warnIf(m.release(), "verbs cannot release a region")
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"runtime"
 
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 func init() {
@@ -16,5 +15,5 @@ func init() {
 	if runtime.GOOS != "linux" {
 		missing = errors.New("it needs Linux, and a build there with CGO_ENABLED=1 and -tags verbs")
 	}
-	driver.Register(driver.Registration{Name: wire.Scheme, Missing: missing, Settings: allSettings})
+	driver.Register(driver.Registration{Name: scheme, Missing: missing, Settings: allSettings})
 }

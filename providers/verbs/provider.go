@@ -11,11 +11,11 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 )
 
 func init() {
-	driver.Register(driver.Registration{Name: wire.Scheme, Provider: provider{}, Settings: allSettings})
+	driver.Register(driver.Registration{Name: scheme, Provider: provider{}, Settings: allSettings})
 }
 
 type provider struct{}
@@ -24,7 +24,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	if h.Type == driver.DGRAM {
 		return nil, fault.New(fault.ErrUnsupported, "it has RDM and MSG endpoints; for DGRAM use udp")
 	}
-	source, err := names.Source(ctx, wire.Scheme, h.Source)
+	source, err := names.Source(ctx, scheme, h.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 		return nil, err
 	}
 	limits := engine.Limits
-	limits.MaxPrivateData = wire.MaxPrivateData
+	limits.MaxPrivateData = packet.MaxPrivateData
 	var infos []driver.Info
 	for _, at := range homes {
 		local := at.substitute(source)
@@ -44,7 +44,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 			local = source // so that its listener keeps to this host
 		}
 		infos = append(infos, driver.Info{
-			Provider: wire.Scheme, Fabric: at.subnet(), Domain: at.device, Source: names.Format(wire.Scheme, local),
+			Provider: scheme, Fabric: at.subnet(), Domain: at.device, Source: names.Format(scheme, local),
 			Type: h.Type, Caps: engine.Caps | driver.CapRemoteComm, Limits: limits,
 		})
 	}
@@ -57,7 +57,7 @@ func homeOf(info driver.Info) (home, error) {
 	if err != nil {
 		return home{}, err
 	}
-	source, _ := names.Parse(wire.Scheme, info.Source)
+	source, _ := names.Parse(scheme, info.Source)
 	var found *home
 	for _, at := range homes {
 		if at.device == info.Domain && at.subnet() == info.Fabric && (found == nil || at.IP() == source.Addr()) {
@@ -87,9 +87,9 @@ func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq
 }
 
 func (provider) RawName(_ driver.Info, name string) ([]byte, error) {
-	return names.Raw(wire.Scheme, name)
+	return names.Raw(scheme, name)
 }
 
 func (provider) ParseName(_ driver.Info, raw []byte) (string, error) {
-	return names.FromRaw(wire.Scheme, raw)
+	return names.FromRaw(scheme, raw)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-
 	"slices"
 	"sync"
 
@@ -19,8 +18,8 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/names"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
-	"github.com/go-ofi/gofabric/providers/verbs/internal/wire"
 )
 
 // The ID of a request on a send queue is its number there, from 1. The others are marked.
@@ -44,7 +43,7 @@ type transport struct {
 	domain *rdma.Domain
 	loop   *progress.Loop
 	logger *slog.Logger
-	salt   uint64 // see wire.Sealer
+	salt   uint64 // see packet.Sealer
 
 	// Calls that use the device without the loop's lock hold inUse, and end when closing does.
 	inUse   sync.RWMutex
@@ -58,9 +57,9 @@ type transport struct {
 	shared      inbox
 	staging     staging
 	regions     regions
-	sealer      wire.Sealer
+	sealer      packet.Sealer
 	conns       map[uint32]*conn // by the number of the queue pair
-	stirred     []*conn          // those that the next Poll serves
+	scheduled   []*conn          // those that the next Poll serves
 	early       []rdma.Completion
 	batch       [32]rdma.Completion
 	polls       uint
@@ -156,7 +155,7 @@ func (t *transport) queueWithRoom() (*completions, error) {
 // stockShared gives the shared queue, if there is one, the buffers for that many links. Together
 // they have credits for more, but a sender that finds none is only delayed.
 func (t *transport) stockShared(links int) error {
-	wanted := min(links, busyLinks)*t.window + links*sharedPerLink + repostBatch
+	wanted := min(links, busyLinks)*t.recvDepth + links*sharedPerLink + repostBatch
 	for have := len(t.shared.buffers); have < wanted && have+slabBuffers <= t.sharedDepth; have += slabBuffers {
 		s, err := newSlab(t.domain, slabBuffers, rdma.LocalWrite)
 		if err == nil {
@@ -186,20 +185,16 @@ func (t *transport) Poll() (worked bool) {
 			t.dispatch(batch)
 		}
 	}
-	if len(t.shared.spent) >= repostBatch {
-		if err := t.shared.repost(); err != nil {
-			t.failAll(err)
-		}
-	}
-	if len(t.stirred) == 0 {
+	t.repostShared(repostBatch)
+	if t.staging.wake(); len(t.scheduled) == 0 {
 		return worked
 	}
-	for i := 0; i < len(t.stirred); i++ { // serving one link can stir another
-		c := t.stirred[i]
-		t.stirred[i], c.stirred = nil, false
+	for i := 0; i < len(t.scheduled); i++ { // serving one link can schedule it or another
+		c := t.scheduled[i]
+		t.scheduled[i], c.scheduled = nil, false
 		c.serve()
 	}
-	t.stirred = t.stirred[:0]
+	t.scheduled = t.scheduled[:0]
 	return true
 }
 
@@ -254,12 +249,23 @@ func (t *transport) forget(number uint32) {
 		t.discard(&done)
 		return true
 	})
-	if len(t.shared.spent) > 0 {
+	t.repostShared(1)
+	t.loop.Stir()
+}
+
+func (t *transport) repostShared(least int) {
+	if len(t.shared.spent) >= least {
 		if err := t.shared.repost(); err != nil {
 			t.failAll(err)
 		}
 	}
-	t.loop.Stir()
+}
+
+// warnIf logs a failure that the domain survives.
+func (t *transport) warnIf(err error, message string) {
+	if err != nil {
+		t.logger.Warn(message, "reason", err)
+	}
 }
 
 func (t *transport) failAll(cause error) {
@@ -288,7 +294,8 @@ func (t *transport) Arm() (idle bool) {
 		}
 		q.armed = true
 	}
-	if t.collect(); len(t.early)+len(t.stirred) > 0 {
+	t.staging.wake()
+	if t.collect(); len(t.early)+len(t.scheduled) > 0 {
 		return false
 	}
 	t.events.Arm()
@@ -296,11 +303,11 @@ func (t *transport) Arm() (idle bool) {
 }
 
 func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
-	peer, err := names.Peer(ctx, wire.Scheme, name)
+	peer, err := names.Peer(ctx, scheme, name)
 	if err != nil {
 		return "", err
 	}
-	return names.Format(wire.Scheme, t.home.substitute(peer)), nil
+	return names.Format(scheme, t.home.substitute(peer)), nil
 }
 
 func (t *transport) Close() (err error) {

@@ -5,12 +5,14 @@ package verbs
 import (
 	"cmp"
 
+	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
 // What a link would like, if the device allows.
 const (
-	wantedWindow      = 32
+	wantedRecvDepth   = 32
 	wantedSendDepth   = 63
 	wantedSharedDepth = 2048
 	wantedReads       = 16
@@ -19,8 +21,11 @@ const (
 )
 
 const (
-	// maxPayload is the longest frame, and the longest single transfer.
-	maxPayload = 1 << 20
+	maxChunk = 1 << 20
+	// maxCoalesced is the size up to which a second copy costs less than a post of its own.
+	maxCoalesced = 4 << 10
+	// batchSize lets the frame that fills a batch still fit its second packet.
+	batchSize = 2*(packet.Size-packet.HeaderLen) - maxCoalesced - wire.MaxHeaderLen
 	// leastLoan is the size from which a round trip costs less than two copies.
 	leastLoan = 32 << 10
 	// maxLoans is part of the protocol: a peer with more outstanding is cut off.
@@ -29,7 +34,7 @@ const (
 
 // tuning is what the settings and the device's limits come to.
 type tuning struct {
-	window      int // packets that a peer may send before it needs credits
+	recvDepth   int // credits: the packets that a peer may send unanswered
 	sendDepth   int // requests on a send queue, which has one more place for draining it
 	sharedDepth int // 0 gives each link its own receive buffers
 	readsIn     int
@@ -38,7 +43,7 @@ type tuning struct {
 	retryDelay  int
 	lends       bool
 	// iWARP differs in three ways. A send that finds no buffer ends the connection, so buffers cannot
-	// be shared. A write completes before it arrives. The sink of a read must allow remote writes.
+	// be shared. A request completes before it arrives. The sink of a read must allow remote writes.
 	iWARP bool
 }
 
@@ -48,7 +53,7 @@ func newTuning(d rdma.Device) (tuning, error) {
 	shares, sharesErr := sharedSetting.Bool(true)
 	lends, lendsErr := lendSetting.Bool(true)
 	t := tuning{
-		window:    min(wantedWindow, d.MaxWork, d.MaxCompletions/4),
+		recvDepth: min(wantedRecvDepth, d.MaxWork, d.MaxCompletions/4),
 		sendDepth: min(wantedSendDepth, d.MaxWork-1, d.MaxCompletions/4-1),
 		readsIn:   min(wantedReads, d.MaxReadsIn), readsOut: min(wantedReads, d.MaxReadsOut),
 		inline: inline, retryDelay: retryDelay, lends: lends, iWARP: d.IWARP,
@@ -61,7 +66,7 @@ func newTuning(d rdma.Device) (tuning, error) {
 
 // suffices is false for a device without reliable connections or RDMA reads.
 func (t tuning) suffices() bool {
-	return min(t.window, t.sendDepth) >= leastDepth && min(t.readsIn, t.readsOut) > 0
+	return min(t.recvDepth, t.sendDepth) >= leastDepth && min(t.readsIn, t.readsOut) > 0
 }
 
 // completionsPerLink counts every request, since all complete when a link fails.
@@ -69,7 +74,7 @@ func (t tuning) completionsPerLink() int {
 	if t.sharedDepth > 0 {
 		return t.sendDepth + 1
 	}
-	return t.sendDepth + 1 + t.window
+	return t.sendDepth + 1 + t.recvDepth
 }
 
 // sinkAccess is what memory needs to be the destination of a read.

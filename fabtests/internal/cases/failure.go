@@ -134,14 +134,13 @@ func killed(s *side) {
 	})
 	s.Kill()
 	inTime(s, func() {
-		// A post that finds the loss known is refused on MSG, and dials again on RDM.
+		// A post that finds the loss known is refused: on MSG always, and on RDM to tell of it.
 		pending := slices.Repeat([]op{send(nil)}, each)
 		for _, o := range []op{write(remote, 0, room(stuckSize)), read(remote, 0, room(8)), with(fabric.Delivery, send(nil))} {
 			o.Token = len(pending)
 			if err := e.Post(e.Aim(o)); err == nil {
 				pending = append(pending, o)
 			} else {
-				s.True(s.Info.Type == fabric.MSG, "a post was refused: %v", err)
 				unreachable(s, e, err, o.Kind)
 			}
 		}
@@ -212,7 +211,7 @@ func restart(s *side) {
 	live := func(e *end, life int) {
 		firsts[life](e)
 		greet(s, e)
-		s.A(func() { e.Run(send([]byte("never received"))) })
+		s.A(func() { e.Run(with(fabric.Delivery, send([]byte("never received")))) })
 		s.Kill()
 	}
 	if s.Restarted != "" {
@@ -223,7 +222,7 @@ func restart(s *side) {
 	source := s.Lasting()
 	e := s.Connect(attr{Source: source})
 	source = stage.FromB(s, func() string { return source })
-	greet(s, e)
+	acknowledged(s, e)
 	s.Kill()
 	for life := range firsts {
 		lost(s, e)

@@ -75,8 +75,10 @@ func echo(ep *fabric.Endpoint) {
 		if err != nil {
 			return
 		}
-		// The peer may be dead by now, and if it is not it misses the answer.
-		_ = ep.Post(&fabric.Op{Kind: fabric.OpSendTagged, Flags: fabric.NoCompletion, Peer: e.Source, Tag: e.Data, Buf: e.Buf})
+		answer := fabric.Op{Kind: fabric.OpSendTagged, Flags: fabric.NoCompletion, Peer: e.Source, Tag: e.Data, Buf: e.Buf}
+		if errors.Is(ep.Post(&answer), fabric.ErrUnreachable) { // it tells of answers to an earlier session
+			_ = ep.Post(&answer) // the peer may be dead by now, and if it is not it misses the answer
+		}
 	}
 }
 

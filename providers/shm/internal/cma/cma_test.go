@@ -3,9 +3,13 @@
 package cma
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -51,25 +55,100 @@ func TestNothingIsCopiedThroughAClosedGate(t *testing.T) {
 	}
 }
 
+func TestAGateCanBeShutToWritesAlone(t *testing.T) {
+	gate, peer := attachToSelf(t)
+	defer gate.Close()
+	copy(target, "first")
+	got := make([]byte, len(target))
+	gate.AdmitWrites(false)
+	if peer.Write(Address(target), []byte("later")) == nil || peer.Read(got, nil, Address(target)) != nil || string(got) != "first" {
+		t.Errorf("through the shut gate, read %q and left %q", got, target)
+	}
+	gate.AdmitWrites(true)
+	if err := peer.Write(Address(target), []byte("again")); err != nil || string(target) != "again" {
+		t.Errorf("a write through the opened gate gave %v, and left %q", err, target)
+	}
+}
+
+// busyChild returns a process that never sleeps.
+func busyChild(t *testing.T) (*exec.Cmd, *Peer) {
+	t.Helper()
+	child := exec.CommandContext(t.Context(), "sh", "-c", "echo; while :; do :; done")
+	out, err := child.StdoutPipe()
+	if err == nil {
+		err = child.Start()
+	}
+	if err != nil {
+		testenv.Missing(t, "sh: %v", err)
+	}
+	t.Cleanup(func() { _, _ = child.Process.Kill(), child.Wait() })
+	_, _ = out.Read(make([]byte, 1))
+	peer := &Peer{pid: child.Process.Pid, tasks: fmt.Sprintf("/proc/%d/task/", child.Process.Pid)}
+	if peer.Halted() {
+		t.Fatal("a busy process counts as halted")
+	}
+	return child, peer
+}
+
+func wantHalt(t *testing.T, p *Peer) {
+	t.Helper()
+	for start := time.Now(); !p.Halted(); time.Sleep(time.Millisecond) {
+		if time.Since(start) > 30*time.Second {
+			t.Fatal("the process is not seen to halt")
+		}
+	}
+}
+
 func TestAnotherProcessIsNotTakenForThePeer(t *testing.T) {
 	gate, _ := attachToSelf(t)
 	defer gate.Close()
-	child := exec.CommandContext(t.Context(), "sleep", "60")
-	if err := child.Start(); err != nil {
-		testenv.Missing(t, "sleep: %v", err)
+	_, other := busyChild(t)
+	if _, err := Attach(other.pid, gate.Pass()); err == nil {
+		t.Error("attached to a process that has no such gate")
 	}
-	defer func() { _, _ = child.Process.Kill(), child.Wait() }()
-	pid := child.Process.Pid
+}
+
+func TestAStoppedOrDeadProcessIsHalted(t *testing.T) {
+	child, peer := busyChild(t)
 	if err := child.Process.Signal(unix.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
-	if err := unix.Waitid(unix.P_PID, pid, nil, unix.WSTOPPED, nil); err != nil {
-		t.Fatal(err)
+	wantHalt(t, peer)
+	_, _ = child.Process.Kill(), child.Wait()
+	wantHalt(t, peer)
+}
+
+func TestAFrozenProcessIsHalted(t *testing.T) {
+	own, _ := os.ReadFile("/proc/self/cgroup")
+	tried := false
+	for _, c := range []struct{ mount, controller, file, freeze, thaw string }{
+		{"freezer", ":freezer:", "freezer.state", "FROZEN", "THAWED"},
+		{"unified", "0::", "cgroup.freeze", "1", "0"},
+		{"", "0::", "cgroup.freeze", "1", "0"},
+	} {
+		_, path, found := strings.Cut(string(own), c.controller)
+		path, _, _ = strings.Cut(path, "\n")
+		parent := filepath.Join("/sys/fs/cgroup", c.mount, path)
+		group := filepath.Join(parent, fmt.Sprint("gofabric-test-", os.Getpid()))
+		if _, err := os.Stat(filepath.Join(parent, "cgroup.procs")); !found || err != nil || os.Mkdir(group, 0o700) != nil {
+			continue
+		}
+		tried = true
+		t.Run(c.file, func(t *testing.T) {
+			t.Cleanup(func() { _ = os.Remove(group) })
+			set := func(file, value string) {
+				if err := os.WriteFile(filepath.Join(group, file), []byte(value), 0); err != nil {
+					t.Fatal(err)
+				}
+			}
+			_, peer := busyChild(t)
+			set("cgroup.procs", fmt.Sprint(peer.pid))
+			set(c.file, c.freeze)
+			defer set(c.file, c.thaw)
+			wantHalt(t, peer)
+		})
 	}
-	if _, err := Attach(pid, gate.Pass()); err == nil {
-		t.Error("attached to a process that has no such gate")
-	}
-	if stopped, running := Halted(pid), Halted(os.Getpid()); !stopped || running {
-		t.Errorf("Halted is %v for a stopped process, and %v for this one", stopped, running)
+	if !tried {
+		testenv.Missing(t, "the right to make a cgroup")
 	}
 }

@@ -28,8 +28,8 @@ type Gate struct {
 	pass Pass
 }
 
-// addresses hands out each address once, so that no gate opens again. They are consecutive, to share
-// page tables.
+// addresses hands out each address once, so that no gate opens again. They are close, to share page
+// tables, but apart, so that shutting one never has to split a mapping, which can fail.
 var addresses struct {
 	sync.Mutex
 	next uint64
@@ -50,7 +50,7 @@ func OpenGate() (*Gate, error) {
 			return nil, os.NewSyscallError("mmap", err)
 		}
 		if uint64(uintptr(page)) == want {
-			addresses.next += uint64(size)
+			addresses.next += 2 * uint64(size)
 			g := &Gate{page: page, pass: Pass{Addr: want, Nonce: rand.Uint64()}}
 			*(*uint64)(page) = g.pass.Nonce
 			return g, nil
@@ -67,6 +67,15 @@ func (g *Gate) Pass() Pass {
 		return Pass{}
 	}
 	return g.pass
+}
+
+// AdmitWrites says whether writes that have not passed the gate yet may. Reads always do.
+func (g *Gate) AdmitWrites(admit bool) {
+	access := unix.PROT_READ
+	if admit {
+		access |= unix.PROT_WRITE
+	}
+	_ = unix.Mprotect(unsafe.Slice((*byte)(g.page), os.Getpagesize()), access)
 }
 
 // Close fails every copy that has not passed the gate yet. It is called once.

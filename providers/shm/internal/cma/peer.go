@@ -14,8 +14,9 @@ import (
 
 // Peer is another process's memory.
 type Peer struct {
-	pid  int
-	pass Pass
+	pid   int
+	pass  Pass
+	tasks string // its threads' folder in /proc, if that can be seen
 }
 
 // Attach tries a copy, since nothing else shows whether the system allows one. The pid is 0 for a process
@@ -30,6 +31,11 @@ func Attach(pid int, pass Pass) (*Peer, error) {
 	p := &Peer{pid: pid, pass: pass}
 	if err := p.Read(nil, nil, pass.Addr); err != nil {
 		return nil, err
+	}
+	tasks := fmt.Sprintf("/proc/%d/task/", pid)
+	self, _ := os.Readlink("/proc/self") // this /proc may count in another pid namespace
+	if _, err := os.ReadFile(fmt.Sprint(tasks, pid, "/stat")); err == nil && self == fmt.Sprint(os.Getpid()) {
+		p.tasks = tasks
 	}
 	return p, nil
 }
@@ -64,19 +70,23 @@ func (p *Peer) copy(call uintptr, nonce uint64, first, second []byte, addr uint6
 	return nil
 }
 
-// Halted reports whether every thread of a process is seen to be stopped, asleep or dead, and so not in
-// the middle of a copy. It is false in any doubt.
-func Halted(pid int) bool {
-	if self, err := os.Readlink("/proc/self"); err != nil || self != fmt.Sprint(os.Getpid()) {
-		return false // this /proc counts in another pid namespace
-	}
-	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+// Visible reports whether Halted can ever be true.
+func (p *Peer) Visible() bool { return p.tasks != "" }
+
+// Halted reports whether every thread is seen to be stopped, frozen, asleep or dead, and so not in the middle of a
+// copy. It is false in any doubt.
+func (p *Peer) Halted() bool {
+	threads, err := os.ReadDir(p.tasks)
 	for _, thread := range threads {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/stat", pid, thread.Name()))
+		stat, _ := os.ReadFile(p.tasks + thread.Name() + "/stat")
 		state := stat[bytes.LastIndexByte(stat, ')')+1:]
-		if err != nil || len(state) < 2 || state[1] == 'R' || state[1] == 'D' {
+		if len(state) < 2 || state[1] == 'R' {
 			return false
+		} else if state[1] == 'D' { // as in a page fault, but also in the freezer of cgroup v1
+			if where, _ := os.ReadFile(p.tasks + thread.Name() + "/wchan"); !bytes.Contains(where, []byte("refrigerator")) {
+				return false
+			}
 		}
 	}
-	return err == nil
+	return err == nil && p.Visible() || errors.Is(unix.Kill(p.pid, 0), unix.ESRCH)
 }

@@ -6,11 +6,10 @@
 //	bits 0-31 the stamp of its position, 32-55 the length of its body, 56-63 its kind
 //
 // The reader polls the mark itself, so a short record costs it no cache line but its own. A record never
-// wraps: one of kind 0 fills the end of the ring.
+// wraps: a Filler takes up the end of the ring.
 package ring
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
@@ -27,8 +26,6 @@ const (
 	markLen = 8
 	// ShortLen is the longest body that lies wholly in the lines that the reader polls.
 	ShortLen = Align - markLen
-	// fetchLen is how much of a record is asked for at once, before the processor would guess.
-	fetchLen = 1024
 	// releaseStep is how much the reader takes before it tells the writer. An emptied ring has room for
 	// the longest record and its filler even so.
 	releaseStep = Size / 8
@@ -37,22 +34,30 @@ const (
 // Kind is the user's label on a record, from 1.
 type Kind uint8
 
-const filler Kind = 0
-
-// ErrCorrupt reports contents that the other side of this package never writes.
-var ErrCorrupt = errors.New("the shared ring is corrupt")
+// The kinds that are not the user's.
+const (
+	Filler  Kind = 0
+	Corrupt Kind = 255 // stands for a record that no Writer writes
+)
 
 // Memory is the parts of a ring. All start as zeros.
 type Memory struct {
 	Data *[Size]byte
-	// Head counts the bytes written, and Tail those that may be written over.
-	Head, Tail *atomic.Uint64
+	*Indexes
+}
+
+// Indexes count the bytes written, and those that may be written over.
+type Indexes struct {
+	Head atomic.Uint64
+	_    [Align - 8]byte
+	Tail atomic.Uint64
+	_    [Align - 8]byte
 }
 
 // words is Data as the marks in it are read.
 type words = [Size / markLen]atomic.Uint64
 
-func (m Memory) words() *words { return (*words)(shared.Words(m.Data[:])) }
+func (m Memory) words() *words { return shared.As[words](m.Data[:]) }
 
 // wordAt returns the index of the word at a position.
 func wordAt(position uint64) uint64 { return position % Size / markLen }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
@@ -18,18 +17,21 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // onHeap makes a ring that the race detector can see.
 func onHeap() (Memory, *Writer, *Reader) {
-	words := new([32]atomic.Uint64)
-	mem := Memory{Data: new([Size]byte), Head: &words[0], Tail: &words[16]}
+	mem := Memory{Data: new([Size]byte), Indexes: new(Indexes)}
 	w, r := NewWriter(mem), NewReader(mem)
 	return mem, &w, &r
 }
 
 func put(w *Writer, kind Kind, body []byte) bool {
-	room := w.Reserve(len(body))
-	if room != nil {
-		w.Commit(kind, copy(room, body))
+	return w.Write(kind, body[:min(16, len(body)/2)], body[min(16, len(body)/2):])
+}
+
+// take returns the next record that is not a filler, or a filler if there is none.
+func take(r *Reader) (kind Kind, body []byte) {
+	for kind == Filler && r.Ready() {
+		kind, body = r.Next()
 	}
-	return room != nil
+	return kind, body
 }
 
 func TestGoldenBytes(t *testing.T) {
@@ -39,7 +41,7 @@ func TestGoldenBytes(t *testing.T) {
 	put(w, 2, []byte("z"))
 	for at, want := range map[int]string{0: "0000008003000001616263", 128: "0100008079000007", 384: "03000080010000027a"} {
 		if got := hex.EncodeToString(mem.Data[at:][:len(want)/2]); got != want {
-			t.Errorf("at %d: %s, want %s; a new layout needs a new format version", at, got, want)
+			t.Errorf("at %d: %s, want %s; a new layout needs a new wire.Version", at, got, want)
 		}
 	}
 }
@@ -49,7 +51,7 @@ func TestRecordsCrossInOrder(t *testing.T) {
 	noise := make([]byte, 2*MaxBody)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	record := func(rng *rand.Rand) (Kind, []byte) {
-		return Kind(1 + rng.IntN(255)), noise[rng.IntN(MaxBody):][:rng.IntN(MaxBody>>rng.IntN(16)+1)]
+		return Kind(1 + rng.IntN(254)), noise[rng.IntN(MaxBody):][:rng.IntN(MaxBody>>rng.IntN(16)+1)]
 	}
 	const records = 3000
 	go func() {
@@ -62,12 +64,12 @@ func TestRecordsCrossInOrder(t *testing.T) {
 	}()
 	rng := rand.New(rand.NewPCG(1, 2))
 	for i := range records {
-		kind, body, err := r.Next()
-		for ; kind == 0 && err == nil; kind, body, err = r.Next() {
+		kind, body := take(r)
+		for ; kind == Filler; kind, body = take(r) {
 			runtime.Gosched()
 		}
-		if wantKind, want := record(rng); err != nil || kind != wantKind || !bytes.Equal(body, want) {
-			t.Fatalf("record %d: kind %d, %d bytes, %v; want kind %d, %d bytes", i, kind, len(body), err, wantKind, len(want))
+		if wantKind, want := record(rng); kind != wantKind || !bytes.Equal(body, want) {
+			t.Fatalf("record %d: kind %d, %d bytes; want kind %d, %d bytes", i, kind, len(body), wantKind, len(want))
 		}
 		if r.Due() {
 			r.Release()
@@ -83,13 +85,13 @@ func TestAnOldBodyIsNotTakenForAMark(t *testing.T) {
 			binary.NativeEndian.PutUint64(body[at-markLen:], uint64(stamp(w.Written()+uint64(at)+Size))|1<<56)
 		}
 		put(w, 1, body)
-		_, _, _ = r.Next()
+		take(r)
 		r.Release()
 	}
 	for w.Written() < 2*Size {
 		put(w, 2, nil)
-		if kind, _, err := r.Next(); kind != 2 || err != nil || r.Ready() {
-			t.Fatalf("at %d: kind %d, %v, and another is ready: %v", w.Written(), kind, err, r.Ready())
+		if kind, _ := take(r); kind != 2 || r.Ready() {
+			t.Fatalf("at %d: kind %d, and another is ready: %v", w.Written(), kind, r.Ready())
 		}
 	}
 }
@@ -100,7 +102,7 @@ func TestAnEmptiedRingHasRoomWithoutAFinalRelease(t *testing.T) {
 		if !w.Fits(MaxBody) || !put(w, 1, make([]byte, i*37%MaxBody)) {
 			t.Fatalf("no room after %d records", i)
 		}
-		if _, _, _ = r.Next(); r.Due() {
+		if take(r); r.Due() {
 			r.Release()
 		}
 	}
@@ -110,8 +112,8 @@ func TestFalseIndexesAreFound(t *testing.T) {
 	mem, w, r := onHeap()
 	put(w, 1, []byte("x"))
 	mem.Data[0] ^= 1
-	if err := r.Check(); !errors.Is(err, ErrCorrupt) {
-		t.Errorf("with a destroyed mark, Check = %v", err)
+	if !r.Lost() {
+		t.Error("a destroyed mark is not found")
 	}
 	mem.Tail.Store(w.Written() + Align)
 	if w.Drained() || !w.Corrupt() || put(w, 1, nil) {
@@ -123,7 +125,7 @@ func TestFalseIndexesAreFound(t *testing.T) {
 // skew that sweeps across the window in which a missing fence would lose the wake-up.
 func TestNoWakeUpIsLost(t *testing.T) {
 	_, w, r := onHeap()
-	sleeper := Sleeper{Word: &new([16]atomic.Uint64)[0]}
+	sleeper := &new([16]Sleeper)[0]
 	var turn, written struct {
 		atomic.Int64
 		_ [128]byte
@@ -165,13 +167,13 @@ func TestNoWakeUpIsLost(t *testing.T) {
 			t.Fatalf("round %d: the reader saw no record, and the writer saw no sleeper", round)
 		}
 		sleeper.Rise()
-		_, _, _ = r.Next()
+		take(r)
 		r.Release()
 	}
 }
 
 func TestASleeperIsWokenOnceAndOnlyForItsReason(t *testing.T) {
-	s := Sleeper{Word: new(atomic.Uint64)}
+	var s Sleeper
 	s.Doze(Input)
 	if room, first, second := s.Claim(Room), s.Claim(Input), s.Claim(Input); room || !first || second {
 		t.Errorf("claims for room, input and input again: %v, %v, %v", room, first, second)
@@ -188,13 +190,9 @@ func FuzzReader(f *testing.F) {
 		r.position = start
 		copy(mem.Data[start:], garbage)
 		copy(mem.Data[:start], garbage)
-		for {
-			kind, body, _ := r.Next()
-			if len(body) > MaxBody || r.position > start+Size {
-				t.Fatalf("took a body of %d bytes, and %d bytes in all", len(body), r.position-start)
-			}
-			if kind == 0 {
-				return
+		for kind := Filler; kind != Corrupt && r.Ready(); {
+			if kind, _ = r.Next(); r.position > start+2*Size {
+				t.Fatalf("took %d bytes in all", r.position-start)
 			}
 		}
 	})

@@ -7,7 +7,7 @@ import (
 
 // Writer is the producing end of a ring.
 type Writer struct {
-	mem     Memory
+	Memory
 	words   *words
 	head    uint64
 	limit   uint64 // head may go this far, by the last look at Tail
@@ -15,7 +15,7 @@ type Writer struct {
 }
 
 // NewWriter returns the writer of an unused ring.
-func NewWriter(mem Memory) Writer { return Writer{mem: mem, words: mem.words(), limit: Size} }
+func NewWriter(mem Memory) Writer { return Writer{Memory: mem, words: mem.words(), limit: Size} }
 
 // Written returns the number of bytes that all records so far have taken.
 func (w *Writer) Written() uint64 { return w.head }
@@ -36,7 +36,7 @@ func (w *Writer) Fits(n int) bool {
 func (w *Writer) Drained() bool { return w.look() == w.head+Size }
 
 func (w *Writer) look() uint64 {
-	tail := w.mem.Tail.Load()
+	tail := w.Tail.Load()
 	if w.corrupt = w.corrupt || tail > w.head || tail+Size < w.limit; w.corrupt {
 		w.limit = 0
 	} else {
@@ -45,47 +45,20 @@ func (w *Writer) look() uint64 {
 	return w.limit
 }
 
-// Reserve returns the body of the next record, to be filled and committed, or nil if it does not fit.
-func (w *Writer) Reserve(n int) []byte {
-	at := w.head % Size
-	if need := span(n); w.head+need > w.limit || at+need > Size {
-		if !w.Fits(n) {
-			return nil
-		}
-		if at+need > Size {
-			w.Commit(filler, int(Size-at-markLen))
-			at = 0
-		}
+// Write publishes a record of a and then b, at most MaxBody in all, if it fits.
+func (w *Writer) Write(kind Kind, a, b []byte) bool {
+	n := len(a) + len(b)
+	if need := span(n); (w.head+need > w.limit || w.head%Size+need > Size) && !w.makeRoom(n) {
+		return false
 	}
-	return w.mem.Data[at+markLen:][:n]
-}
-
-// Expect readies the memory for a next record of n bytes, after its first skip. The cache misses are then paid
-// while the writer waits for an answer, and not while its peer does. The reader polls the first Align bytes.
-func (w *Writer) Expect(n int, skip uint64) {
-	at := w.head % Size
-	if end := min(at+span(n), Size); at+skip < end && w.head+span(n) <= w.limit {
-		cacheline.Own(w.mem.Data[at+skip : end])
+	body := w.Data[w.head&(Size-Align)+markLen:]
+	if len(a) == 16 { // the commonest header is spared a call, and is read in words, as it has just been written
+		*(*[8]byte)(body) = [8]byte(a)
+		*(*[8]byte)(body[8:]) = [8]byte(a[8:])
+	} else {
+		copy(body, a)
 	}
-	cacheline.Fetch(w.mem.Data[(at+span(n))%Size:][:markLen]) // for Commit to check
-}
-
-// Upcoming returns the memory of a next record of n bytes.
-func (w *Writer) Upcoming(n int) cacheline.Hint {
-	at := w.head % Size
-	return cacheline.HintOf(w.mem.Data[at:min(at+markLen+uint64(n), Size)])
-}
-
-// ReserveShort is Reserve for up to ShortLen bytes, but returns nil rather than look for room.
-func (w *Writer) ReserveShort() *[ShortLen]byte {
-	if w.head+Align > w.limit {
-		return nil
-	}
-	return (*[ShortLen]byte)(w.mem.Data[w.head%Size&^(Align-1)+markLen:])
-}
-
-// Commit publishes the record whose n bytes were reserved.
-func (w *Writer) Commit(kind Kind, n int) {
+	copy(body[len(a):], b)
 	at := w.head
 	w.head += span(n)
 	// The reader will look next where an old body may happen to hold the right stamp.
@@ -93,5 +66,27 @@ func (w *Writer) Commit(kind Kind, n int) {
 		next.Store(0)
 	}
 	shared.Publish(&w.words[wordAt(at)], uint64(stamp(at))|uint64(n)<<32|uint64(kind)<<56)
-	shared.Publish(w.mem.Head, w.head)
+	shared.Publish(&w.Head, w.head)
+	return true
+}
+
+func (w *Writer) makeRoom(n int) bool {
+	if !w.Fits(n) {
+		return false
+	}
+	if at := w.head % Size; at+span(n) > Size {
+		w.Write(Filler, nil, w.Data[at+markLen:]) // onto itself, which copies nothing
+	}
+	return true
+}
+
+// Expect readies the memory for a next record of n bytes, after its first skip, and returns that memory. The cache
+// misses are then paid while the writer waits for an answer, and not while its peer does.
+func (w *Writer) Expect(n, skip int) []byte {
+	next := w.Data[w.head%Size:]
+	if next = next[:min(markLen+n, len(next))]; len(next) > skip && w.head+span(n) <= w.limit {
+		cacheline.Own(next[skip:])
+	}
+	cacheline.Fetch(w.Data[(w.head+span(n))&(Size-Align):][:markLen]) // for Write to check
+	return next
 }

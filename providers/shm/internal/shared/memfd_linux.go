@@ -3,6 +3,9 @@ package shared
 import (
 	"errors"
 	"fmt"
+	"os"
+	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,6 +65,22 @@ func mmap(fd, size int) ([]byte, error) {
 		return nil, fmt.Errorf("mmap (see vm.max_map_count): %w", err)
 	}
 	return mem, nil
+}
+
+// Detach gives this process its own copy of n bytes at each offset in mem, which maps all of fd. The copy is made on
+// write, so nothing that another goroutine stores meanwhile is lost.
+func Detach(fd int, mem []byte, offsets []uint64, n int) error {
+	const flags = unix.MAP_PRIVATE | unix.MAP_FIXED | unix.MAP_NORESERVE
+	if _, err := unix.MmapPtr(fd, 0, unsafe.Pointer(&mem[0]), uintptr(len(mem)), unix.PROT_READ|unix.PROT_WRITE, flags); err != nil {
+		return fmt.Errorf("taking memory back from a stopped writer: %w", err)
+	}
+	page := uint64(os.Getpagesize())
+	for _, offset := range offsets {
+		for at := offset &^ (page - 1); at < min(offset+uint64(n), uint64(len(mem))); at += page {
+			(*atomic.Uint32)(unsafe.Pointer(&mem[at])).Add(0)
+		}
+	}
+	return nil
 }
 
 // Unmap ends a whole mapping, or does nothing with nil.

@@ -7,13 +7,14 @@ import (
 	"unsafe"
 )
 
-// Word returns the eight bytes of mem at offset, which must be aligned.
-func Word(mem []byte, offset int) *atomic.Uint64 {
-	return (*atomic.Uint64)(unsafe.Pointer((*[8]byte)(mem[offset:])))
+// As returns the start of mem, which must be aligned, as a T that holds no pointers.
+func As[T any](mem []byte) *T {
+	var p *T
+	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*p):len(mem)])))
 }
 
-// Words returns mem, which must be aligned, as words.
-func Words(mem []byte) []atomic.Uint64 { return unsafe.Slice(Word(mem, 0), len(mem)/8) }
+// Word returns the eight bytes of mem at offset.
+func Word(mem []byte, offset int) *atomic.Uint64 { return As[atomic.Uint64](mem[offset:]) }
 
 // pieceLen is below the length at which copy bypasses the cache, which halves its speed.
 const pieceLen = 256 << 10

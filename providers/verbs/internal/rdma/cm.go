@@ -194,7 +194,7 @@ const (
 
 func (k EventKind) String() string { return C.GoString(C.rdma_event_str(uint32(k))) }
 
-// Event is news of an ID.
+// Event is what has happened to an ID.
 type Event struct {
 	Kind EventKind
 	// Status is a negated errno, or else InfiniBand's reason for a rejection.

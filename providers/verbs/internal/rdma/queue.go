@@ -30,7 +30,7 @@ static int post_send(struct ibv_qp *qp, const struct work *w, int n)
 		sge[i] = (struct ibv_sge){w[i].addr, w[i].len, w[i].lkey};
 		wr[i] = (struct ibv_send_wr){
 			.wr_id = w[i].id, .next = i + 1 < n ? &wr[i + 1] : NULL,
-			.sg_list = &sge[i], .num_sge = w[i].len > 0,
+			.sg_list = &sge[i], .num_sge = w[i].len > 0 || w[i].opcode == IBV_WR_RDMA_READ,
 			.opcode = w[i].opcode, .send_flags = w[i].flags,
 			.wr.rdma = {w[i].remote_addr, w[i].rkey},
 		};

@@ -1,0 +1,9 @@
+package flow
+
+import (
+	"testing"
+
+	"github.com/go-ofi/gofabric/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }

@@ -1,9 +1,0 @@
-package link
-
-import (
-	"testing"
-
-	"github.com/go-ofi/gofabric/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
