@@ -98,6 +98,7 @@ func (e *Endpoint) submitWhenRoom(ctx context.Context, op *Op, call *driver.Call
 		if cut == nil {
 			return e.wrap(op, err)
 		}
+		return e.wrap(op, fault.Waiting(fault.Canceled(cut), e.roomFor(op)))
 	}
 	return e.wrap(op, fault.Canceled(cut))
 }

@@ -77,7 +77,7 @@ func (d *Domain) Accept(r *eq.Request, data []byte, a EndpointAttr) (*Endpoint, 
 	case origin == nil:
 	case origin.Provider != e.info.Provider:
 		return nil, wrap(fault.Invalid("the request came to a listener of provider %s", origin.Provider))
-	case d.secure && !origin.Secure:
+	case d.attr.TLS != nil && !origin.Secure:
 		_ = request.Reject(nil)
 		return nil, wrap(fault.New(ErrAccess, "the domain demands TLS and the listener does not; set ListenAttr.TLS too"))
 	}

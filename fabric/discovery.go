@@ -37,6 +37,9 @@ func discover(ctx context.Context, h Hints, yield func(found []Info, listed bool
 	if h.Type > DGRAM {
 		return fault.Invalid("Hints.Type is %v; it takes RDM, MSG or DGRAM", h.Type)
 	}
+	if orZero(h.DomainAttr).TLS != nil {
+		h.Caps |= CapTLS
+	}
 	logger, err := settings.Logger()
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ type Domain struct {
 	fabric *Fabric
 	inner  driver.Domain
 	loop   *progress.Loop
-	secure bool
+	attr   DomainAttr
 
 	endpoints family.Children
 	closing   sync.Once
@@ -46,7 +46,7 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 	if err := f.usable(); err != nil {
 		return nil, err
 	}
-	attr, err := f.domainAttr(a.Logger, a.TLS)
+	attr, err := f.domainAttr(&a)
 	if err != nil {
 		return nil, f.wrap("open domain", err)
 	}
@@ -54,7 +54,7 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 	if err != nil {
 		return nil, f.wrap("open domain", err)
 	}
-	d := &Domain{fabric: f, inner: inner, loop: inner.Loop(), secure: a.TLS != nil}
+	d := &Domain{fabric: f, inner: inner, loop: inner.Loop(), attr: a}
 	if !f.children.Add(d) {
 		_ = d.Close()
 		return nil, f.wrap("open domain", fault.Closed("fabric"))
@@ -64,6 +64,9 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 
 // Fabric returns the domain's parent.
 func (d *Domain) Fabric() *Fabric { return orZero(d).fabric }
+
+// Attr returns what the domain was opened with. Its Logger is the one in use, and never nil.
+func (d *Domain) Attr() DomainAttr { return orZero(d).attr }
 
 // OpenAV opens an address vector (fi_av_open).
 func (d *Domain) OpenAV(a av.Attr) (*av.Vector, error) {

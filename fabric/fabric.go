@@ -1,8 +1,6 @@
 package fabric
 
 import (
-	"crypto/tls"
-	"log/slog"
 	"sync"
 
 	"github.com/go-ofi/gofabric/eq"
@@ -80,15 +78,15 @@ func (f *Fabric) usable() error {
 
 func (f *Fabric) wrap(op string, err error) error { return fault.Wrap(f.info.Provider, op, "", err) }
 
-// domainAttr checks what domains and listeners have in common.
-func (f *Fabric) domainAttr(logger *slog.Logger, config *tls.Config) (a driver.DomainAttr, err error) {
-	if config != nil && f.info.Caps&CapTLS == 0 {
-		return a, fault.New(ErrUnsupported, "this provider cannot use TLS; ask for CapTLS, which tcp has")
+// domainAttr checks what domains and listeners have in common, and gives a its defaults.
+func (f *Fabric) domainAttr(a *DomainAttr) (attr driver.DomainAttr, err error) {
+	if a.TLS != nil && f.info.Caps&CapTLS == 0 {
+		return attr, fault.New(ErrUnsupported, "this provider cannot use TLS; ask for CapTLS, which tcp has")
 	}
-	if logger == nil {
-		if logger, err = settings.Logger(); err != nil {
-			return a, err
+	if a.Logger == nil {
+		if a.Logger, err = settings.Logger(); err != nil {
+			return attr, err
 		}
 	}
-	return driver.DomainAttr{Logger: logger.With("provider", f.info.Provider), TLS: config}, nil
+	return driver.DomainAttr{Logger: a.Logger.With("provider", f.info.Provider), TLS: a.TLS}, nil
 }

@@ -22,6 +22,9 @@ type Hints struct {
 	Source string
 	// Dest is a peer to reach. Its scheme picks the provider, and its route the interface.
 	Dest string
+	// DomainAttr and EndpointAttr are what [Open] uses. Nil means the defaults. TLS implies [CapTLS].
+	DomainAttr   *DomainAttr
+	EndpointAttr *EndpointAttr
 }
 
 // Info is one way to meet the hints (fi_info): a provider, and a domain of it.

@@ -102,7 +102,7 @@ func (f *Fabric) listenAttr(a ListenAttr) (attr driver.ListenAttr, err error) {
 		}
 	}
 	attr.Source = cmp.Or(attr.Source, f.info.Source)
-	attr.DomainAttr, err = f.domainAttr(a.Logger, a.TLS)
+	attr.DomainAttr, err = f.domainAttr(&DomainAttr{Logger: a.Logger, TLS: a.TLS})
 	return attr, err
 }
 

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 )
 
-// Open takes every step from [GetInfo] to an endpoint with default attributes. For MSG it dials
+// Open takes every step from [GetInfo] to an endpoint. For MSG it dials
 // h.Dest. Closing the endpoint undoes all the steps.
 //
 // Providers that were listed by name are tried in turn until one opens.
@@ -35,11 +36,13 @@ func openEndpoint(ctx context.Context, info Info, h Hints) (ep *Endpoint, err er
 	if err != nil {
 		return nil, err
 	}
-	d, err := f.OpenDomain(DomainAttr{})
+	attr := *orZero(h.EndpointAttr)
+	d, err := f.OpenDomain(*orZero(h.DomainAttr))
 	if err == nil && info.Type == MSG {
-		ep, _, err = d.Dial(ctx, h.Dest, nil, EndpointAttr{Source: h.Source})
+		attr.Source = cmp.Or(attr.Source, h.Source)
+		ep, _, err = d.Dial(ctx, h.Dest, nil, attr)
 	} else if err == nil {
-		ep, err = d.OpenEndpoint(EndpointAttr{})
+		ep, err = d.OpenEndpoint(attr)
 	}
 	if err != nil {
 		_ = f.Close()

@@ -89,11 +89,14 @@ func (e *Endpoint) submit(op *Op, call *driver.Call) error {
 }
 
 func (e *Endpoint) wrap(op *Op, err error) error {
-	peer := e.Peer()
-	if op.Peer != av.Any {
-		peer = op.Peer.String()
+	return fault.Wrap(e.info.Provider, op.Kind.String(), e.nameOf(op.Peer), err)
+}
+
+func (e *Endpoint) nameOf(peer av.Addr) string {
+	if peer == av.Any {
+		return e.Peer()
 	}
-	return fault.Wrap(e.info.Provider, op.Kind.String(), peer, err)
+	return peer.String()
 }
 
 // Cancel ends one posted operation that has this token (fi_cancel), without waiting for its peer. If it
@@ -167,6 +170,19 @@ func (e *Endpoint) awaitRoom(ctx context.Context, op *Op, try func() (done bool,
 		}
 	}
 	return err, cut
+}
+
+// roomFor says what op waits for while it has no room.
+func (e *Endpoint) roomFor(op *Op) string {
+	if driver.OpKind(op.Kind).Receives() {
+		return "room among the RxDepth receives that are posted"
+	}
+	text := "room among the TxDepth transmits that are pending"
+	inner, ok := e.inner.(driver.Connector)
+	if r, err := e.record(op.Peer, true); ok && err == nil && inner.Waiting(r) != "" {
+		text += ", of which the oldest waits for " + inner.Waiting(r)
+	}
+	return text
 }
 
 // waiters returns where op waits for room, or nil if that is with all others.

@@ -1,9 +1,11 @@
 package driver
 
 import (
+	"crypto/x509"
 	"net"
 	"time"
 
+	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/progress"
 )
@@ -91,6 +93,37 @@ type Waiters struct {
 	// Failures counts the times that the peer has failed. Whoever waited through one ends with Err.
 	Failures uint64
 	Err      error
+}
+
+// Connector is an Endpoint that has a connection to each peer.
+type Connector interface {
+	// Connect dials a peer that has no connection, and ends call once it has one or is refused.
+	Connect(to *addr.Record, call *Call) error
+	// Disconnect ends the connection, and fails what is pending.
+	Disconnect(to *addr.Record)
+	Peers() []PeerStats
+	// Waiting returns one peer's PeerStats.Waiting.
+	Waiting(to *addr.Record) string
+}
+
+// PeerStats is fabric.PeerStats, which documents each field.
+type PeerStats struct {
+	Addr                    av.Addr
+	Name, Protocol          string
+	TxPending               int
+	OldestPending           time.Duration
+	Waiting                 string
+	KeptMessages, KeptBytes int
+	Certificates            []*x509.Certificate
+	Paths                   []PathStats
+}
+
+// PathStats is fabric.PathStats.
+type PathStats struct {
+	Provider, Local, Remote  string
+	Err                      error
+	BytesSent, BytesReceived uint64
+	RTT                      time.Duration
 }
 
 // Stats is fabric.Stats, which documents each field.

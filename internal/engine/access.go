@@ -97,7 +97,7 @@ func (c *conn) finishWrite(w *access) {
 // mayRespond bounds the memory that a peer can tie up by not reading. Its own cleared payloads are replies too.
 func (c *conn) mayRespond() bool {
 	owed := c.lanes[answers].Len() + c.lanes[replies].Len() + c.lanes[background].Len()
-	return owed <= wire.MaxReads+c.peer.pending || c.Fail(wire.Violation("it has more than %d reads outstanding", wire.MaxReads))
+	return owed <= wire.MaxReads+c.peer.pending.Len() || c.Fail(wire.Violation("it has more than %d reads outstanding", wire.MaxReads))
 }
 
 // respond queues the response to the frame that is being received, for the caller to fill in.

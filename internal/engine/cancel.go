@@ -52,6 +52,9 @@ func (e *endpoint) Cancel(token any) bool {
 // Withdraw implements driver.Handle.
 func (t *transmit) Withdraw(cause error) {
 	c, e := t.conn, t.peer.ep
+	if t.call != nil {
+		cause = fault.Waiting(cause, t.waitsFor())
+	}
 	if t.cancelable() {
 		e.transmits.Change(&t.entry, func() { t.entry.Private = true }) // it may take a moment to complete
 	}
@@ -168,6 +171,9 @@ func (c *conn) stopResponse(id uint64) {
 // Withdraw implements driver.Handle.
 func (r *receive) Withdraw(cause error) {
 	m := r.message
+	if r.call != nil {
+		cause = fault.Waiting(cause, r.waitsFor())
+	}
 	switch r.canceled = cause; {
 	case m != nil && m.transfer != nil:
 		m.conn.recall(m.transfer)

@@ -73,6 +73,7 @@ func (c *conn) Opened() {
 		e.stats.Reconnects++
 	}
 	e.domain.logger.Info("connected", "peer", p.Name())
+	p.endConnects(nil)
 }
 
 func (c *conn) Work() (work session.Work) {
@@ -85,7 +86,7 @@ func (c *conn) Work() (work session.Work) {
 	if c.started > 0 {
 		work |= session.Awaiting
 	}
-	if p.pending > 0 {
+	if p.pending.Len() > 0 {
 		work |= session.Pending
 	}
 	awaited := p.directed.Len() > 0 || e.only != nil && e.Shared == nil && e.inbox.posted > 0

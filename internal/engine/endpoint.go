@@ -139,30 +139,6 @@ func (e *endpoint) Peer() *addr.Record {
 	return e.only.Record()
 }
 
-func (e *endpoint) Stats() driver.Stats {
-	s := e.stats
-	s.Peers, s.RxPosted = e.peers.Len(), e.inbox.posted
-	for known := range e.peers.All() {
-		p := userOf(known)
-		s.KeptMessages += p.unexpected.Messages
-		s.KeptBytes += p.unexpected.Bytes
-		if p.IsDialling() {
-			s.Dialling++
-		}
-		if p.conn == nil {
-			continue
-		}
-		s.Connections++
-		for _, waiting := range []*stage{&p.waiting, &p.conn.requesting} {
-			for t := range waiting.All() {
-				s.TxWaiting++
-				s.TxWaitingBytes += t.size
-			}
-		}
-	}
-	return s
-}
-
 func (e *endpoint) wrap(op string, p *peer, err error) error {
 	if err == nil {
 		return nil

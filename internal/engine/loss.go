@@ -147,8 +147,8 @@ func failAll(err error, stages ...*stage) {
 // Unreachable implements peers.User.
 func (p *peer) Unreachable(err error) {
 	p.failTogether(err, func() { failAll(err, &p.waiting, &p.queue) })
-	p.needed = time.Time{}
-	if p.conn != nil {
+	p.endConnects(err)
+	if p.needed = (time.Time{}); p.conn != nil {
 		return
 	}
 	if p.dropTombstones(); p.lostBefore { // no reply will come; a peer that was never there may only be late

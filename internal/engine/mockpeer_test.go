@@ -115,6 +115,7 @@ func (m mockLink) Limits() link.Limits {
 	return link.Limits{MaxChunk: 16 << 10, BatchSize: 1024, MaxCoalesced: 512, Serial: m.serial}
 }
 
+func (mockLink) Path() link.Path                             { return link.Path{} }
 func (mockLink) Identify(name string) (link.Identity, error) { return link.Identity{Name: name}, nil }
 func (mockLink) Backlog() int                                { return 0 }
 func (mockLink) Recall(link.Loan)                            {}

@@ -24,9 +24,10 @@ type peer struct {
 
 	queue        stage // transmits that have not started
 	waiting      stage // messages from before those, which lack credit
-	pending      int   // transmits that have not completed
+	pending      stage // transmits that have not completed, oldest first
 	pendingBytes int
 	needed       time.Time // since when they have waited for a session
+	connects     list.List[connect]
 	waiters      driver.Waiters
 	trouble
 
@@ -104,15 +105,17 @@ func directedAt(peers ...*peer) (found []*receive) {
 }
 
 func (p *peer) Wanted() (*addr.Record, time.Time) {
-	t := p.queue.First()
-	if t == nil {
-		return nil, time.Time{}
+	if t := p.queue.First(); t != nil {
+		return t.record, cmp.Or(p.needed, time.Now())
 	}
-	return t.record, cmp.Or(p.needed, time.Now())
+	if k := p.connects.First(); k != nil {
+		return k.record, k.began
+	}
+	return nil, time.Time{}
 }
 
-func (p *peer) Sending() bool { return p.pending > 0 }
-func (p *peer) Idle() bool    { return p.pending+p.messages.Len()+p.directed.Len() == 0 }
+func (p *peer) Sending() bool { return p.pending.Len() > 0 }
+func (p *peer) Idle() bool    { return p.pending.Len()+p.messages.Len()+p.directed.Len() == 0 }
 func (p *peer) Dialling()     { p.lost = nil }
 
 func (p *peer) Forgotten() {
@@ -137,7 +140,13 @@ func (p *peer) Absorb(user peers.User) {
 		t.peer, t.stage = p, &p.queue
 		p.queue.Insert(&t.node, t, func(later *transmit) bool { return later.serial > t.serial })
 	}
-	p.pending += other.pending
+	for t := other.pending.Pop(); t != nil; t = other.pending.Pop() {
+		p.pending.Insert(&t.byAge, t, func(later *transmit) bool { return later.serial > t.serial })
+	}
+	for k := other.connects.Pop(); k != nil; k = other.connects.Pop() {
+		k.peer = p
+		p.connects.Push(&k.node, k)
+	}
 	p.pendingBytes += other.pendingBytes
 	p.needed = cmp.Or(p.needed, other.needed)
 	p.lostBefore, p.unreported = p.lostBefore || other.lostBefore, cmp.Or(p.unreported, other.unreported)
@@ -155,6 +164,7 @@ func (p *peer) Absorb(user peers.User) {
 	}
 	p.ep.inbox.announce()
 	if p.conn != nil {
+		p.endConnects(nil)
 		p.conn.Block()
 		p.conn.Wake()
 		p.conn.Watch()

@@ -104,18 +104,28 @@ func (e *endpoint) room(p *peer, to *addr.Record) error {
 	if p == nil {
 		return fault.Invalid("a receive queue cannot transmit")
 	}
-	gone := p.conn == nil || p.conn.PeerIsClosing()
 	switch err := p.takeUnreported(); {
-	case p == e.only && gone:
-		if e.ended == nil || errors.Is(e.ended, io.EOF) {
-			return session.ErrPeerClosed
-		}
-		return e.ended
-	case err != nil:
+	case err != nil && p != e.only:
 		return err
-	case p.pending >= e.TxDepth:
+	case p.conn == nil || p.conn.PeerIsClosing():
+		if err := p.undiallable(to); err != nil {
+			return err
+		}
+	}
+	if p.pending.Len() >= e.TxDepth {
 		return fault.ErrAgain
-	case p != e.only && !to.Inserted() && gone && !p.IsConnecting():
+	}
+	return nil
+}
+
+// undiallable says why a peer whose session has gone will get no other.
+func (p *peer) undiallable(to *addr.Record) error {
+	switch e := p.ep; {
+	case p == e.only && (e.ended == nil || errors.Is(e.ended, io.EOF)):
+		return session.ErrPeerClosed
+	case p == e.only:
+		return e.ended
+	case !to.Inserted() && !p.IsConnecting():
 		return fault.New(fault.ErrUnreachable, "its connection has ended and it was never inserted; insert its name to dial it")
 	}
 	return nil

@@ -36,7 +36,7 @@ func (c *conn) Pump() (more bool) {
 		}
 	}
 	p := c.peer
-	if p.queue.Len()+p.waiting.Len()+c.lanes[foreground].Len() == 0 && c.sole == nil && p.pending < c.ep.TxDepth && p.untroubled() {
+	if p.queue.Len()+p.waiting.Len()+c.lanes[foreground].Len() == 0 && c.sole == nil && p.pending.Len() < c.ep.TxDepth && p.untroubled() {
 		c.Unblock()
 	} else {
 		c.Block()
@@ -163,7 +163,7 @@ func (c *conn) mayStartAccess(t *transmit) bool {
 
 // settled reports whether all that the user has started on c has taken effect.
 func (c *conn) settled() bool {
-	return c.peer.pending == c.peer.queue.Len() && c.Unconfirmed() == 0 && c.accessesDone()
+	return c.peer.pending.Len() == c.peer.queue.Len() && c.Unconfirmed() == 0 && c.accessesDone()
 }
 
 // lastToConfirm returns the last frame that no acknowledgement would come for unasked.

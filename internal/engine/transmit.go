@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -25,8 +28,10 @@ type transmit struct {
 	stage  *stage // nil once it is over
 	entry  match.Entry[transmit]
 	peer   *peer
-	record *addr.Record // the name that it was posted to
-	conn   *conn        // once it has left its peer's queue
+	record *addr.Record        // the name that it was posted to
+	conn   *conn               // once it has left its peer's queue
+	byAge  list.Node[transmit] // among its peer's pending ones
+	posted time.Duration
 	serial uint64
 	owed   bool // its caller has yet to be answered
 	over   bool
@@ -74,7 +79,8 @@ func (p *peer) newTransmit(op *driver.Op) *transmit {
 	} else if t.cancelable() {
 		e.transmits.Add(&t.entry)
 	}
-	p.pending++
+	t.posted = progress.Now()
+	p.pending.Push(&t.byAge, t)
 	p.pendingBytes += op.Len
 	e.stats.TxPending++
 	return t
@@ -88,7 +94,7 @@ func (t *transmit) cancelable() bool {
 // newTransmit is for an operation that the fast path has started, and cannot complete yet.
 func (c *conn) newTransmit(op *driver.Op) *transmit {
 	t := c.peer.newTransmit(op)
-	if c.adopt(t); c.peer.pending >= c.ep.TxDepth {
+	if c.adopt(t); c.peer.pending.Len() >= c.ep.TxDepth {
 		c.Block()
 	}
 	return t
@@ -221,7 +227,7 @@ func (t *transmit) complete() {
 	}
 	t.owed = false
 	e.stats.TxPending--
-	p.pending--
+	p.pending.Remove(&t.byAge)
 	p.pendingBytes -= t.size
 	if p.waiters.NotifyOne(); e.closing {
 		e.Changed.Notify()

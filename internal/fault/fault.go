@@ -38,6 +38,14 @@ func Invalid(format string, args ...any) error { return New(ErrInvalid, format, 
 // Canceled reports an operation that was withdrawn for a reason, and had no effect.
 func Canceled(reason error) error { return canceledError{reason} }
 
+// Waiting adds to a cause from Canceled what the operation was waiting for.
+func Waiting(cause error, what string) error {
+	if canceled := (canceledError{}); errors.As(cause, &canceled) {
+		return Canceled(fmt.Errorf("%w, while waiting for %s", canceled.reason, what))
+	}
+	return cause
+}
+
 // Aborted is for an operation that had started when it met the cause, which may be from Canceled.
 func Aborted(cause error) error {
 	if canceled := (canceledError{}); errors.As(cause, &canceled) {

@@ -6,7 +6,12 @@
 // as it would for input.
 package link
 
-import "github.com/go-ofi/gofabric/internal/driver"
+import (
+	"crypto/x509"
+	"time"
+
+	"github.com/go-ofi/gofabric/internal/driver"
+)
 
 // Limits describes a link. It is fixed for the link's life.
 type Limits struct {
@@ -48,6 +53,7 @@ const (
 // never started is closed without the lock.
 type Link interface {
 	Limits() Limits
+	Path() Path
 	// Identify judges the name that an RDM peer gives itself in its hello.
 	Identify(name string) (Identity, error)
 	// Start begins to deliver bytes, from the first that the peer sent. If it fails, Close follows.
@@ -70,6 +76,14 @@ type Link interface {
 	// Close ends the link at once, and the peer's sink gets Down after the bytes that got out. When it returns,
 	// no borrowed memory is touched again, by either side, and the sink is not called.
 	Close()
+}
+
+// Path describes a link to an operator. What the link does not know is zero.
+type Path struct {
+	Local, Remote string
+	RTT           time.Duration
+	Protocol      string // if it is not the engine's own
+	Certificates  []*x509.Certificate
 }
 
 // Buffered is a Link that holds what it has taken inside this process for a time.

@@ -26,7 +26,7 @@ func (l *Loop) pace() {
 		return
 	}
 	l.flushDeferred() // lest it wait through the yield
-	t, period := now(), idleYieldPeriod
+	t, period := Now(), idleYieldPeriod
 	if l.busy {
 		l.lastBusy = t
 	}

@@ -49,7 +49,7 @@ type sleepers struct {
 }
 
 // hot reports whether a sleeper is likely to be needed before the watchdog would notice.
-func (s *sleepers) hot() bool { return s.asleep.Len() > 0 && now()-s.lastSleep < hotPeriod }
+func (s *sleepers) hot() bool { return s.asleep.Len() > 0 && Now()-s.lastSleep < hotPeriod }
 
 func (s *sleepers) wakeAll() {
 	for s.asleep.Len() > 0 {
@@ -91,7 +91,7 @@ func (l *Loop) block(ctx context.Context, signal *Signal) {
 	s.signal = signal
 	signal.sleepers.Push(&s.onSignal, s)
 	l.asleep.Push(&s.onLoop, s)
-	l.lastSleep = now()
+	l.lastSleep = Now()
 	l.mu.Unlock()
 
 	woken := true

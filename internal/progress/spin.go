@@ -18,8 +18,8 @@ const (
 
 var epoch = time.Now()
 
-// now reads the monotonic clock alone, which is cheaper than time.Now.
-func now() time.Duration { return time.Since(epoch) }
+// Now reads the monotonic clock alone, which is cheaper than time.Now.
+func Now() time.Duration { return time.Since(epoch) }
 
 type spinner struct {
 	spinning      bool
@@ -106,7 +106,7 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 		if polls%pollsPerCheck != 0 {
 			continue
 		}
-		t := now()
+		t := Now()
 		switch {
 		case ctx.Err() != nil:
 			return false
@@ -125,7 +125,7 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 // twice as fast as sleeping.
 func (l *Loop) yieldCore(ready func() bool) bool {
 	l.markPolled()
-	start := now()
+	start := Now()
 	l.yieldToRuntime(start, busyYieldPeriod)
 	if l.deferred {
 		l.poll()
@@ -136,7 +136,7 @@ func (l *Loop) yieldCore(ready func() bool) bool {
 		l.poll()
 		done = ready()
 	}
-	switch took := now() - start; {
+	switch took := Now() - start; {
 	case took > 4*spinLimit:
 		l.yields.fail(maxSpinPenalty, maxYieldPenalty)
 	case !done:

@@ -62,6 +62,8 @@ func (c *conn) Limits() link.Limits {
 	return link.Limits{MaxChunk: maxChunk, BatchSize: batchSize, MaxCoalesced: maxCoalesced}
 }
 
+func (*conn) Path() link.Path { return link.Path{} }
+
 // Identify believes a peer of this user. It holds its name in the place where the two met, and no other can.
 func (c *conn) Identify(name string) (link.Identity, error) {
 	if a, err := parseCanonical(name); err != nil || a.String() != name {

@@ -72,7 +72,7 @@ func (m *meeting) parse(t driver.EndpointType) (h link.Handshake, err error) {
 
 // seen is what a handshake has shown of a Go peer.
 type seen struct {
-	local, from  netip.Addr
+	local, from  netip.AddrPort
 	untranslated bool // the peer sees its end of the connection as this end does
 	wildcard     bool
 	credentials  *credentials // with TLS
@@ -80,7 +80,7 @@ type seen struct {
 
 func (m *meeting) seen() *seen {
 	return &seen{
-		local: m.local.Addr(), from: m.remote.Addr(), wildcard: m.theirs.Features&cwire.Wildcard != 0,
+		local: m.local, from: m.remote, wildcard: m.theirs.Features&cwire.Wildcard != 0,
 		untranslated: m.greeting.Local == netip.AddrPortFrom(m.remote.Addr().WithZone(""), m.remote.Port()),
 		credentials:  credentialsOf(m.conn, m.serverName),
 	}
@@ -92,12 +92,13 @@ func (s *seen) Identify(name string) (id link.Identity, err error) {
 	if err != nil || claimed.Port() == 0 || claimed.Addr().IsUnspecified() {
 		return id, wire.Violation("it calls itself %q", name)
 	}
-	apparent := netip.AddrPortFrom(s.from, claimed.Port())
-	elsewhere := claimed.Addr().IsLoopback() && !s.from.IsLoopback() && s.from != s.local
+	from := s.from.Addr()
+	apparent := netip.AddrPortFrom(from, claimed.Port())
+	elsewhere := claimed.Addr().IsLoopback() && !from.IsLoopback() && from != s.local.Addr()
 	if elsewhere || claimed.Addr().Zone() != "" { // such a name means something else here
 		claimed = apparent
 	}
-	id.Name, id.Verified = names.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && s.from.IsLoopback())
+	id.Name, id.Verified = names.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && from.IsLoopback())
 	if s.untranslated && claimed != apparent && s.wildcard {
 		id.Alias = names.Format(scheme, apparent)
 	}

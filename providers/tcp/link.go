@@ -1,6 +1,8 @@
 package tcp
 
 import (
+	"time"
+
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
@@ -25,6 +27,8 @@ type socket interface {
 	backlog() int
 	// arrived is cpeer.Stream's Arrived, as far as it can be told.
 	arrived() bool
+	// roundTrip returns the kernel's estimate, or 0.
+	roundTrip() time.Duration
 	want(read, write bool)
 	closeWrite()
 	close()
@@ -56,6 +60,14 @@ func (s *stream) Limits() link.Limits {
 		limits.MaxChunk = maxLocalChunk
 	}
 	return limits
+}
+
+func (s *stream) Path() link.Path {
+	path := link.Path{Local: s.seen.local.String(), Remote: s.from.String(), RTT: s.socket.roundTrip()}
+	if s.credentials != nil {
+		path.Certificates = s.credentials.chain
+	}
+	return path
 }
 
 func (s *stream) Start(sink link.Sink) error {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -183,6 +184,14 @@ func lasting(errno unix.Errno) error {
 
 func (*rawSocket) backlog() int  { return 0 }
 func (s *rawSocket) closeWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
+
+func (s *rawSocket) roundTrip() time.Duration {
+	info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(info.Rtt) * time.Microsecond
+}
 
 func (s *rawSocket) arrived() bool {
 	unacked, err := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ)

@@ -286,3 +286,5 @@ func (r *relay) close() {
 	r.mu.Unlock()
 	_ = bare(r.conn).Close()
 }
+
+func (*relay) roundTrip() time.Duration { return 0 }

@@ -65,7 +65,7 @@ func tlsClient(conn net.Conn, config *tls.Config, host string) net.Conn {
 
 // credentials is the certificate that a peer has shown.
 type credentials struct {
-	leaf       *x509.Certificate
+	chain      []*x509.Certificate // its own first
 	serverName string
 }
 
@@ -74,18 +74,18 @@ func credentialsOf(conn net.Conn, serverName string) *credentials {
 	if !ok {
 		return nil
 	}
-	return &credentials{secure.ConnectionState().PeerCertificates[0], serverName} // mutual demands one
+	return &credentials{secure.ConnectionState().PeerCertificates, serverName} // mutual demands one
 }
 
 // covers reports whether the certificate is for a name's address, or for the name that all peers share.
 func (c *credentials) covers(name string) bool {
 	at, err := names.Parse(scheme, name)
-	return err == nil && c.leaf.VerifyHostname(at.Addr().WithZone("").String()) == nil ||
-		c.serverName != "" && c.leaf.VerifyHostname(c.serverName) == nil
+	return err == nil && c.chain[0].VerifyHostname(at.Addr().WithZone("").String()) == nil ||
+		c.serverName != "" && c.chain[0].VerifyHostname(c.serverName) == nil
 }
 
 func (c *credentials) principal() string {
-	sum := sha256.Sum256(c.leaf.Raw)
+	sum := sha256.Sum256(c.chain[0].Raw)
 	return string(sum[:])
 }
 

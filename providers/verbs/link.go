@@ -112,6 +112,10 @@ func (c *conn) Limits() link.Limits {
 	return link.Limits{MaxChunk: maxChunk, BatchSize: batchSize, MaxCoalesced: maxCoalesced}
 }
 
+func (c *conn) Path() link.Path {
+	return link.Path{Local: c.id.Local().String(), Remote: c.id.Remote().String()}
+}
+
 func (c *conn) Identify(name string) (link.Identity, error) {
 	claimed, err := names.Parse(scheme, name)
 	if err != nil || claimed.Port() == 0 || isPlaceholder(claimed.Addr()) {

@@ -151,10 +151,11 @@ func (d *Directory) accepted(g *greeting, in *introduction, answer []byte) {
 	c := p.introduce(g.link, answer, in, false)
 	for _, name := range names {
 		if p.claim(name, in.Verified || name == in.Alias); in.Verified || name == in.Alias {
-			c.reach(name, time.Since(g.began))
+			c.reach(name)
 		}
 	}
 	p.standApart(in.Name)
+	c.SetRoundTrip(g.took())
 	g.handOver(c.Session)
 	c.arbitrate(in)
 }

@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -46,7 +47,7 @@ func (d *Directory) dial(k *effort, a attempt) {
 	ctx, cancel := context.WithCancel(context.Background())
 	delay, timeout := k.backoff, max(time.Until(k.deadline)-k.backoff, time.Millisecond)
 	attr := link.DialAttr{Name: k.name, Own: wire.Handshake{Type: driver.RDM}, From: d.listener, Timeout: timeout, Patience: max(a.patience, timeout)}
-	k.cancel, k.cause = cancel, errHandshakeCut
+	k.cancel = cancel
 	k.backoff = max(firstBackoff, min(2*k.backoff, longestBackoff, d.PeerTimeout/20))
 	wanted := func() bool { return ctx.Err() == nil }
 	failed := func(err error) {
@@ -133,7 +134,7 @@ func (p *Peer) Advance() {
 		}
 	case time.Until(k.deadline) <= k.backoff:
 		p.giveUp(fault.New(fault.ErrUnreachable,
-			"no connection within %v (PeerTimeout); is it running, and is that its name? The last attempt: %w", d.PeerTimeout, k.cause))
+			"no connection within %v (PeerTimeout); is it running, and is that its name? The last attempt: %w", d.PeerTimeout, cmp.Or(k.cause, errHandshakeCut)))
 		return
 	}
 	p.open(k)
@@ -157,9 +158,12 @@ func (p *Peer) open(k *effort) {
 		failed: func(err error) {
 			if IsFinal(err) && p.current == nil {
 				p.giveUp(err)
-			} else {
-				p.Advance()
+				return
 			}
+			if fault.IsRefusal(err) {
+				p.User.Refused(err)
+			}
+			p.Advance()
 		},
 	}
 	if !p.knownGo {
@@ -180,7 +184,9 @@ func (p *Peer) dialled(g *greeting, in *introduction) {
 		owner = d.newPeer()
 	}
 	c := owner.introduce(g.link, nil, in, true)
-	c.reach(k.name, 0)
+	k.cause = nil
+	c.reach(k.name)
+	c.SetRoundTrip(g.took())
 	c.OpenBy(k.deadline)
 	if owner != p {
 		// The name leads to owner now, so any session that p has is stale, or another's.

@@ -135,9 +135,8 @@ func (d *Directory) Disconnect(cause error) {
 		g.close()
 	}
 	for p := range d.peers {
-		p.stopDialling()
 		p.User.Unreachable(cause)
-		p.endSessions(cause)
+		p.Disconnect(cause)
 	}
 }
 

@@ -48,6 +48,14 @@ func (g *greeting) await(patience time.Duration, heard func(wire.Hello), failed 
 	})
 }
 
+// took returns how long the peer's hello took to come, which is about a round trip, or 0 if it sends none.
+func (g *greeting) took() time.Duration {
+	if g.began.IsZero() {
+		return 0
+	}
+	return time.Since(g.began)
+}
+
 // say sends a hello. One that is the last word waits for the peer to hang up.
 func (g *greeting) say(h wire.Hello) {
 	g.out = h.Append(nil)

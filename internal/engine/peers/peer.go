@@ -25,6 +25,8 @@ type User interface {
 	// Dialling says that a new effort to reach the peer begins, and Unreachable that one has failed.
 	Dialling()
 	Unreachable(err error)
+	// Refused says that an attempt was turned away at once, though the effort goes on.
+	Refused(err error)
 	// Absorb takes over all that other has, which has turned out to be the same peer.
 	Absorb(other User)
 	// Split hands over what was posted for a name that is now another's.
@@ -78,6 +80,20 @@ func (p *Peer) Name() string { return p.Record().Name() }
 
 // IsDialling reports whether a session is being sought.
 func (p *Peer) IsDialling() bool { return p.effort != nil }
+
+// DialFailure returns how the last attempt of that effort ended, or nil.
+func (p *Peer) DialFailure() error {
+	if p.effort == nil {
+		return nil
+	}
+	return p.effort.cause
+}
+
+// Disconnect stops the dials, and ends the sessions.
+func (p *Peer) Disconnect(cause error) {
+	p.stopDialling()
+	p.endSessions(cause)
+}
 
 // IsConnecting reports whether a session is being sought, or has yet to open.
 func (p *Peer) IsConnecting() bool { return p.effort != nil || p.current != nil && !p.current.IsOpen() }

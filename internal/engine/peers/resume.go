@@ -1,10 +1,11 @@
 package peers
 
 import (
+	"cmp"
 	"errors"
-	"syscall"
 	"time"
 
+	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
@@ -21,7 +22,6 @@ const headStart = 5 * time.Millisecond
 // resumer is a session's part in that.
 type resumer struct {
 	name       string // that reaches the peer, or ""
-	roundTrip  time.Duration
 	generation uint64 // of the last link
 	offered    uint64 // the highest so far, at the end that dialled
 	brokeAt    time.Time
@@ -29,11 +29,7 @@ type resumer struct {
 }
 
 // reach notes a name that leads to the peer.
-func (c *conn) reach(name string, roundTrip time.Duration) {
-	if c.name == "" {
-		c.name, c.roundTrip = name, roundTrip
-	}
-}
+func (c *conn) reach(name string) { c.name = cmp.Or(c.name, name) }
 
 // Suspended implements session.Owner.
 func (c *conn) Suspended() {
@@ -44,7 +40,7 @@ func (c *conn) Suspended() {
 	}
 	c.effort = &effort{name: c.name}
 	if !c.dialled {
-		c.effort.backoff = min(headStart+4*c.roundTrip, d.PeerTimeout/4)
+		c.effort.backoff = min(headStart+4*c.RoundTrip(), d.PeerTimeout/4)
 	}
 	c.redial()
 }
@@ -54,7 +50,7 @@ func (c *conn) redial() {
 	d := c.peer.dir
 	c.effort.deadline = time.Now().Add(c.effort.backoff + d.PeerTimeout/3)
 	failed := func(err error) {
-		if IsFinal(err) || errors.Is(err, syscall.ECONNREFUSED) {
+		if IsFinal(err) || fault.NothingListens(err) {
 			c.Abandon()
 		} else {
 			c.redial()

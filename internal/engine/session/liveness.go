@@ -1,8 +1,11 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/go-ofi/gofabric/internal/link"
 )
 
 // Silence is measured in ticks of a tenth of the timeout, not by the clock, so that a process which was itself
@@ -30,7 +33,29 @@ type life struct {
 	silence  time.Duration
 	lastDown error     // why it is suspended
 	openBy   time.Time // or zero
+
+	roundTrip time.Duration
+	path      *link.Path // of the link that has broken
 }
+
+// SetRoundTrip gives s an estimate, for a link that has none.
+func (s *Session) SetRoundTrip(d time.Duration) { s.roundTrip = d }
+
+// RoundTrip returns that estimate.
+func (s *Session) RoundTrip() time.Duration { return s.roundTrip }
+
+// Path describes the link, or the last one.
+func (s *Session) Path() link.Path {
+	if s.link == nil {
+		return *s.path
+	}
+	path := s.link.Path()
+	path.RTT = cmp.Or(path.RTT, s.roundTrip)
+	return path
+}
+
+// LastDown returns why s is suspended, or nil.
+func (s *Session) LastDown() error { return s.lastDown }
 
 // OpenBy gives up on s at a time, unless it has opened.
 func (s *Session) OpenBy(deadline time.Time) { s.openBy = deadline }

@@ -240,6 +240,8 @@ func (s *Session) Suspend(cause error) {
 	if s.link == nil {
 		return
 	}
+	path := s.Path()
+	s.path = &path
 	s.link.Close()
 	s.link, s.buffered, s.down, s.lastDown, s.stalled, s.blocked = nil, nil, nil, cause, true, true
 	s.handler.Placed(0)

@@ -73,6 +73,8 @@ func (e *end) Limits() link.Limits {
 	return limits
 }
 
+func (*end) Path() link.Path { return link.Path{} }
+
 func (e *end) Identify(name string) (link.Identity, error) {
 	f := e.host.network.faults
 	identity := link.Identity{Name: name, Verified: !f.Unverified}

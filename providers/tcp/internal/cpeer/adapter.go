@@ -52,6 +52,13 @@ func (a *Adapter) Limits() link.Limits {
 	return limits
 }
 
+// Path implements link.Link.
+func (a *Adapter) Path() link.Path {
+	path := a.Stream.Path()
+	path.Protocol = "C libfabric tcp"
+	return path
+}
+
 func (a *Adapter) refuses(kind driver.OpKind, sharedRecv bool) error {
 	switch {
 	case kind >= driver.OpAtomic:
