@@ -37,7 +37,7 @@ func (k Kind) String() string {
 	return bitnames.Pick(k, "", "ConnRequest", "Connected", "Shutdown", "PeerLost", "Overrun")
 }
 
-// Event is one piece of news (fi_eq_cm_entry and fi_eq_err_entry).
+// Event is one change in a connection, or a request for one (fi_eq_cm_entry and fi_eq_err_entry).
 type Event struct {
 	Kind Kind
 	// Token is that of the endpoint or listener concerned.

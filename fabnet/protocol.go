@@ -13,7 +13,7 @@ import (
 // messages of up to chunkSize bytes, and an empty one ends it. Each is charged against a window, which the
 // reader refills with empty tagged messages whose tag is the amount.
 //
-// The window keeps all that was written inside the peer's allowance, so it arrives whether or not the peer
+// The window keeps all that was written inside the peer's credit, so it arrives whether or not the peer
 // reads, as it would in a socket's buffer.
 const (
 	magic    = "fabnet"
@@ -33,7 +33,7 @@ func charge(messageLen int) int { return max(messageLen, leastCharge) }
 const peerTimeout = 150 * time.Second
 
 func endpointAttr() fabric.EndpointAttr {
-	// Twice the window leaves room for refills, and for allowance that is on its way back.
+	// Twice the window leaves room for refills, and for credit that is on its way back.
 	const messages = 2 * window / leastCharge
 	return fabric.EndpointAttr{
 		PeerTimeout: peerTimeout, HandshakeTimeout: peerTimeout, NoGather: true,

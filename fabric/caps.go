@@ -52,7 +52,7 @@ const (
 const (
 	// CapReliable: messages arrive once, and match in the order sent.
 	CapReliable = Caps(driver.CapReliable)
-	// CapSendFirst: within the peer's allowance a send completes before its receive is posted, and
+	// CapSendFirst: within the peer's credit a send completes before its receive is posted, and
 	// the message holds up nothing else and outlives its connection.
 	CapSendFirst = Caps(driver.CapSendFirst)
 	// CapAckedClose: Close waits until peers have acknowledged all that was accepted.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 )
 
@@ -88,7 +88,7 @@ func ask(ctx context.Context, c candidate, choice choice, h Hints) ([]Info, erro
 		return nil, fmt.Errorf("it has no variants; write %q", c.name)
 	}
 	for _, name := range []string{h.Source, h.Dest} {
-		if scheme, _ := names.Split(name); scheme != "" && scheme != c.name && !strings.HasPrefix(scheme, "fi_") {
+		if scheme, _ := netaddr.Split(name); scheme != "" && scheme != c.name && !strings.HasPrefix(scheme, "fi_") {
 			return nil, fmt.Errorf("%q is a name of another provider", name)
 		}
 	}

@@ -47,18 +47,18 @@ type EndpointAttr struct {
 	// which answers only when it polls, or a listener that has yet to accept. Zero means 6 PeerTimeouts.
 	HandshakeTimeout time.Duration
 	// NoGather writes each send before its call returns, unless it has the flag More. By default the later
-	// sends of a burst are gathered into one write, at the next poll, at a size limit or by a short timer.
+	// sends of a burst are coalesced into one write, at the next poll, at a size limit or by a short timer.
 	NoGather bool
 
 	// TxDepth is how many transmits to one peer may be pending. Zero means 4096.
 	TxDepth int
 	// RxDepth is how many receives may be posted. Zero means 1,048,576.
 	RxDepth int
-	// PeerBytes and PeerEnvelopes are each peer's allowance: how much of its messages, and how many, this
-	// endpoint keeps when no receive matches them. Beyond the bytes a send completes only after its
-	// match, and beyond the envelopes it waits at the sender. Zero means 4 MiB and 4096.
+	// PeerBytes and PeerEnvelopes are each peer's credit, in bytes and in messages: how much this endpoint
+	// holds of its unexpected messages, which no receive has matched. Beyond the bytes a send is a rendezvous,
+	// and completes after its match. Beyond the messages it waits at the sender. Zero means 4 MiB and 4096.
 	PeerBytes, PeerEnvelopes int
-	// MaxKeptBytes caps the allowances of all peers together, apart from 32 KiB that each always has.
+	// MaxKeptBytes caps the credit of all peers together, apart from 32 KiB that each always has.
 	// Zero means 1 GiB.
 	MaxKeptBytes int
 	// MaxPeers is the number of peers beyond which dials are rejected. Zero means 65,536.
@@ -85,7 +85,7 @@ func (d *Domain) newEndpoint(t EndpointType, a *EndpointAttr) (*Endpoint, driver
 	e.info.Type = t
 	e.timeout = min(orDefault(a.PeerTimeout, defaultPeerTimeout), longestTimeout)
 	attr := driver.EndpointAttr{
-		Source: strings.TrimSpace(a.Source), Changed: &e.changed, NoGather: a.NoGather,
+		Source: strings.TrimSpace(a.Source), Changed: &e.changed, NoCoalesce: a.NoGather,
 		PeerTimeout:      e.timeout,
 		HandshakeTimeout: min(orDefault(a.HandshakeTimeout, handshakeTimeouts*e.timeout), longestTimeout),
 		TxDepth:          orDefault(a.TxDepth, defaultTxDepth),

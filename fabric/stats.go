@@ -14,11 +14,11 @@ type Stats struct {
 	AccessesServed, AccessesDenied uint64
 
 	// TxPending is the number of transmits that have not completed. TxWaiting of them, with
-	// TxWaitingBytes, wait for a peer to post receives, because they exceed its allowance.
+	// TxWaitingBytes, wait for a peer to post receives, because they exceed its credit.
 	TxPending, TxWaiting, TxWaitingBytes int
 	// RxPosted is the number of receives that wait for a message.
 	RxPosted int
-	// KeptMessages is the number of messages that wait for a receive, and KeptBytes the part of their
+	// KeptMessages is the number of unexpected messages, which wait for a receive, and KeptBytes the part of their
 	// payload that is held here.
 	KeptMessages, KeptBytes int
 

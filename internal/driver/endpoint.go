@@ -25,7 +25,7 @@ type EndpointAttr struct {
 
 	PeerTimeout      time.Duration
 	HandshakeTimeout time.Duration
-	NoGather         bool
+	NoCoalesce       bool
 
 	TxDepth, RxDepth int
 	PeerBytes        int

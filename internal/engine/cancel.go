@@ -76,15 +76,15 @@ func (t *transmit) Withdraw(cause error) {
 		}
 		t.finish(err)
 	case t.stage == &c.awaiting:
-		t.settle(err)
+		t.answer(err)
 	case t.stage == &c.reading:
-		t.settle(err) // it stays as a tombstone
+		t.answer(err) // it stays as a tombstone
 		c.cancelResponse(t)
 	case t.id == 0: // the link has put or got a part
 		t.finish(err)
 	case c.sole == t && t.unsent <= maxRemainder:
 		t.ownPayload()
-		t.settle(err)
+		t.answer(err)
 	default:
 		if c.sendAbort(t); t.kind.Sends() {
 			err = cause // its receiver will drop what it has

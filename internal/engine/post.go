@@ -61,7 +61,7 @@ func (e *endpoint) unblocked(r *addr.Record) *conn {
 
 // coalesces decides whether a transmit may wait to share a write.
 func (c *conn) coalesces(flags driver.Flags, call *driver.Call) bool {
-	return (c.InBurst() && !c.ep.NoGather || flags&driver.More != 0) && call == nil
+	return (c.InBurst() && !c.ep.NoCoalesce || flags&driver.More != 0) && call == nil
 }
 
 // spend keeps the accounts for an eager message that has been sent whole.

@@ -62,10 +62,10 @@ func TestABurstKeepsOrderCreditAndDestination(t *testing.T) {
 		attr   fabric.EndpointAttr // of the receivers
 		change func(op *fabric.Op, other av.Addr)
 	}{
-		"few envelopes": {attr: fabric.EndpointAttr{PeerEnvelopes: odd}},
-		"few bytes":     {attr: fabric.EndpointAttr{PeerBytes: 8 * odd}},
-		"another peer":  {change: func(op *fabric.Op, other av.Addr) { op.Peer = other }},
-		"another kind":  {change: func(op *fabric.Op, _ av.Addr) { op.Kind = fabric.OpSendTagged }},
+		"few messages": {attr: fabric.EndpointAttr{PeerEnvelopes: odd}},
+		"few bytes":    {attr: fabric.EndpointAttr{PeerBytes: 8 * odd}},
+		"another peer": {change: func(op *fabric.Op, other av.Addr) { op.Peer = other }},
+		"another kind": {change: func(op *fabric.Op, _ av.Addr) { op.Kind = fabric.OpSendTagged }},
 		"one that waits": {
 			attr:   fabric.EndpointAttr{PeerBytes: 4000},
 			change: func(op *fabric.Op, _ av.Addr) { op.Buf = append(op.Buf, make([]byte, 5000)...) },

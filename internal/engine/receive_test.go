@@ -12,7 +12,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
-// A kept message needs no room among the posted receives, so its arrival ends the wait for some.
+// An unexpected message needs no room among the posted receives, so its arrival ends the wait for some.
 func TestAReceiveThatWaitsForRoomTakesItsMessage(t *testing.T) {
 	for name, alias := range map[string]string{"when it arrives": "", "when its sender is recognised": "/alias"} {
 		onRig(t, memlink.Faults{}, func(r *rig) {

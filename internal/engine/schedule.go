@@ -107,7 +107,7 @@ func (c *conn) nextOwn() *transmit {
 		switch {
 		case c.refused>>t.kind&1 != 0:
 			t.finish(c.refusal(t.kind))
-		case fence && !c.settled():
+		case fence && !c.allTookEffect():
 			c.Confirm(c.lastToConfirm())
 			return nil
 		case fence && p.unfenced != nil:
@@ -161,8 +161,8 @@ func (c *conn) mayStartAccess(t *transmit) bool {
 	return t.kind != driver.OpWrite || t.flags&driver.RemoteData == 0 || c.credit.HasNotice()
 }
 
-// settled reports whether all that the user has started on c has taken effect.
-func (c *conn) settled() bool {
+// allTookEffect reports whether all that the user has started on c has taken effect.
+func (c *conn) allTookEffect() bool {
 	return c.peer.pending.Len() == c.peer.queue.Len() && c.Unconfirmed() == 0 && c.accessesDone()
 }
 

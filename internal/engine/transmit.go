@@ -186,17 +186,17 @@ func (t *transmit) finish(err error) {
 		}
 	}
 	t.over = true
-	t.settle(err)
+	t.answer(err)
 }
 
 // Returned implements session.Lender.
 func (t *transmit) Returned(err error) {
 	t.loans--
-	t.settle(err)
+	t.answer(err)
 }
 
-// settle notes t's first error, and answers its caller and frees it as soon as it can.
-func (t *transmit) settle(err error) {
+// answer notes t's first error, and answers its caller and frees it as soon as it can.
+func (t *transmit) answer(err error) {
 	if t.err == nil {
 		t.err = err
 	}

@@ -114,16 +114,16 @@ func (l *Loop) contend() {
 // Unlock releases the lock.
 func (l *Loop) Unlock() {
 	if l.armStale {
-		l.rearm()
+		l.armAgain()
 	}
 	l.mu.Unlock()
 }
 
-// Stir says that the source has changed in a way that an earlier Arm does not cover: it has
+// Rearm says that the source has changed in a way that an earlier Arm does not cover: it has
 // a new link, or now waits for room. It is armed again, if need be, before the lock is released.
-func (l *Loop) Stir() { l.armStale = true }
+func (l *Loop) Rearm() { l.armStale = true }
 
-func (l *Loop) rearm() {
+func (l *Loop) armAgain() {
 	if !l.closed && !l.spinning && (l.armed || l.hot()) {
 		if l.armed = l.source.Arm(); !l.armed {
 			go l.wake()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
 )
@@ -69,11 +69,11 @@ func (d *domain) Loop() *progress.Loop { return d.loop }
 func (d *domain) Resolve(ctx context.Context, name string) (string, error) {
 	switch d.form {
 	case socketForm:
-		a, err := names.Peer(ctx, scheme, name)
+		a, err := netaddr.Peer(ctx, scheme, name)
 		if err == nil {
 			err = d.checkFamily(a.Addr())
 		}
-		return names.Format(scheme, a), err
+		return netaddr.Format(scheme, a), err
 	case wordForm:
 		word, err := localWord(ctx, name)
 		if err == nil && word == "" {
@@ -91,7 +91,7 @@ func (d *domain) Resolve(ctx context.Context, name string) (string, error) {
 
 // opaqueAddress reads a name in hexadecimal, or lets the provider resolve "host:port" if it can.
 func (s *site) opaqueAddress(name string, local bool) ([]byte, error) {
-	_, rest := names.Split(name)
+	_, rest := netaddr.Split(name)
 	node, service, err := net.SplitHostPort(rest)
 	if err != nil || strings.ContainsRune(rest, 0) {
 		return s.form.toRaw(name)
@@ -116,7 +116,7 @@ func (s *site) opaqueAddress(name string, local bool) ([]byte, error) {
 // attach starts to poll an endpoint that has opened in C, and detach stops that.
 func (d *domain) attach(e *endpoint) {
 	d.endpoints = append(d.endpoints, e)
-	d.stir()
+	d.rearm()
 }
 
 func (d *domain) detach(e *endpoint) {

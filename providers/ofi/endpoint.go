@@ -124,7 +124,7 @@ func (e *endpoint) Post(op *driver.Op) (err error) {
 	}
 	e.afterRead()
 	// An operation can move without a sign on the wait object, until C is polled again.
-	e.domain.stir()
+	e.domain.rearm()
 	return err
 }
 

@@ -162,7 +162,7 @@ func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 	defer d.loop.Unlock()
 	d.watchers++
 	defer func() { d.watchers-- }()
-	d.stir()
+	d.rearm()
 	err := d.loop.Wait(ctx, &d.written, func() bool { return r.revoked || ready(r.mem) })
 	if err == nil && r.revoked {
 		return fault.Closed("region")

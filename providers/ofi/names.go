@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // nameForm is how a provider of C addresses its endpoints.
@@ -41,7 +41,7 @@ func formOf(info driver.Info) nameForm {
 	if isLocal(variantOf(info)) {
 		return wordForm
 	}
-	if _, err := names.Parse(scheme, info.Source); err == nil {
+	if _, err := netaddr.Parse(scheme, info.Source); err == nil {
 		return socketForm
 	}
 	return opaqueForm
@@ -50,9 +50,9 @@ func formOf(info driver.Info) nameForm {
 // toRaw turns a canonical name into what C takes.
 func (f nameForm) toRaw(name string) ([]byte, error) {
 	if f == socketForm {
-		return names.Raw(scheme, name)
+		return netaddr.Raw(scheme, name)
 	}
-	rest, err := names.Strip(scheme, name)
+	rest, err := netaddr.Strip(scheme, name)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (f nameForm) toRaw(name string) ([]byte, error) {
 	}
 	digits, ok := strings.CutPrefix(strings.ToLower(rest), hexPrefix)
 	raw, err := hex.DecodeString(digits)
-	if !ok || err != nil || len(raw) == 0 || len(name) > names.MaxLen {
+	if !ok || err != nil || len(raw) == 0 || len(name) > netaddr.MaxLen {
 		return nil, fault.Invalid("%q is no name of this provider, whose names look like %s0x1f2e; use the peer's Name", name, prefix)
 	}
 	return raw, nil
@@ -71,10 +71,10 @@ func (f nameForm) toRaw(name string) ([]byte, error) {
 func (f nameForm) fromRaw(raw []byte) (string, error) {
 	switch f {
 	case socketForm:
-		return names.FromRaw(scheme, raw)
+		return netaddr.FromRaw(scheme, raw)
 	case wordForm:
 		text, _, _ := bytes.Cut(raw, []byte{0})
-		_, word := names.Split(string(text))
+		_, word := netaddr.Split(string(text))
 		return prefix + word, checkWord(word)
 	case opaqueForm:
 	}
@@ -86,9 +86,9 @@ func (f nameForm) fromRaw(raw []byte) (string, error) {
 
 func checkWord(word string) error {
 	unfit := func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }
-	if strings.Trim(word, ".") == "" || len(prefix+word) > names.MaxLen || strings.ContainsFunc(word, unfit) {
+	if strings.Trim(word, ".") == "" || len(prefix+word) > netaddr.MaxLen || strings.ContainsFunc(word, unfit) {
 		return fault.Invalid("%q cannot name shared memory: it takes 1 to %d printable ASCII characters, without spaces or slashes",
-			word, names.MaxLen-len(prefix))
+			word, netaddr.MaxLen-len(prefix))
 	}
 	return nil
 }
@@ -96,17 +96,17 @@ func checkWord(word string) error {
 // localWord resolves a name on this host. Its interfaces' addresses all stand for 127.0.0.1. The word is empty
 // if the name leaves the port open.
 func localWord(ctx context.Context, name string) (string, error) {
-	if got, rest := names.Split(name); got == "fi_ns" || got == "fi_shm" {
+	if got, rest := netaddr.Split(name); got == "fi_ns" || got == "fi_shm" {
 		return rest, checkWord(rest)
 	}
-	rest, err := names.Strip(scheme, name)
+	rest, err := netaddr.Strip(scheme, name)
 	if err != nil || rest == "" {
 		return "", err
 	}
 	if !namesHost(rest) {
 		return rest, checkWord(rest)
 	}
-	a, err := names.Source(ctx, scheme, rest)
+	a, err := netaddr.Source(ctx, scheme, rest)
 	switch {
 	case err != nil:
 		return "", err

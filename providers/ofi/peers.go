@@ -83,7 +83,7 @@ func (e *endpoint) introduce(p *peer) error {
 		return fault.New(fault.ErrUnreachable, "C libfabric refuses the name, or has no room for more peers: %w", err)
 	}
 	p.addr, e.byAddr[a] = a, p
-	e.domain.stir()
+	e.domain.rearm()
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
 )
 
@@ -68,8 +68,8 @@ func variantsFor(h driver.Hints) ([]string, error) {
 	if h.Variant != "" {
 		return []string{h.Variant}, load()
 	}
-	sourceScheme, _ := names.Split(h.Source)
-	destScheme, _ := names.Split(h.Dest)
+	sourceScheme, _ := netaddr.Split(h.Source)
+	destScheme, _ := netaddr.Split(h.Dest)
 	named := sourceScheme == scheme || destScheme == scheme
 	if !named && !hasHardware() {
 		return nil, errNoHardware

@@ -70,7 +70,7 @@ func (e *endpoint) postTransmit(op *driver.Op) error {
 	}
 	if p.queue.Len() > 0 && !p.listed {
 		p.listed, e.blocked = true, append(e.blocked, p)
-		e.domain.stir()
+		e.domain.rearm()
 	}
 	return nil
 }

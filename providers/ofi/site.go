@@ -14,8 +14,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
 )
@@ -52,27 +51,27 @@ func (o *offer) place(ctx context.Context, variant string, h driver.Hints) (foun
 
 // placeOnInterfaces takes the order of gofabric's own providers, since C's is that of the system's list.
 func (o *offer) placeOnInterfaces(ctx context.Context, variant string, domains []libfabric.Attrs, h driver.Hints) (found []driver.Info, err error) {
-	table, err := netif.Local()
+	table, err := netaddr.Local()
 	if err != nil {
 		return nil, err
 	}
 	domainAt := func(ip netip.Addr) int {
 		return slices.IndexFunc(domains, func(a libfabric.Attrs) bool { return ipOf(&a) == ip })
 	}
-	table = slices.DeleteFunc(table, func(a netif.Address) bool { return domainAt(a.Prefix.Addr()) < 0 })
+	table = slices.DeleteFunc(table, func(a netaddr.Address) bool { return domainAt(a.Prefix.Addr()) < 0 })
 	if len(table) == 0 {
 		return nil, fmt.Errorf("its domain %s has no IP address on an interface that is up", domains[0].Domain)
 	}
 	// C has applied its own setting, such as FI_TCP_IFACE, to the domains.
 	choices, err := table.Discover(ctx, driver.Info{Provider: scheme}, h, settings.Setting{})
 	for _, choice := range choices {
-		at := table[slices.IndexFunc(table, func(a netif.Address) bool {
+		at := table[slices.IndexFunc(table, func(a netaddr.Address) bool {
 			return a.Interface == choice.Domain && a.Prefix.Masked().String() == choice.Fabric
 		})]
 		info := o.describe(variant, &domains[domainAt(at.Prefix.Addr())])
 		info.Source = choice.Source
-		if source, _ := names.Parse(scheme, choice.Source); source.Addr().IsUnspecified() && (!o.software || o.kind != driver.MSG) {
-			info.Source = names.Format(scheme, netip.AddrPortFrom(at.IP(), source.Port()))
+		if source, _ := netaddr.Parse(scheme, choice.Source); source.Addr().IsUnspecified() && (!o.software || o.kind != driver.MSG) {
+			info.Source = netaddr.Format(scheme, netip.AddrPortFrom(at.IP(), source.Port()))
 		}
 		found = append(found, info)
 	}
@@ -81,8 +80,8 @@ func (o *offer) placeOnInterfaces(ctx context.Context, variant string, domains [
 
 // ipOf returns the address of a domain that has socket addresses, without a zone.
 func ipOf(a *libfabric.Attrs) netip.Addr {
-	name, _ := names.FromRaw(scheme, a.Source)
-	source, _ := names.Parse(scheme, name)
+	name, _ := netaddr.FromRaw(scheme, a.Source)
+	source, _ := netaddr.Parse(scheme, name)
 	return source.Addr().WithZone("")
 }
 
@@ -123,7 +122,7 @@ func openSite(info driver.Info) (*site, error) {
 
 // sameFamily tells apart the entries that a device has for each IP version.
 func (s *site) sameFamily(a *libfabric.Attrs) bool {
-	source, err := names.Parse(scheme, s.info.Source)
+	source, err := netaddr.Parse(scheme, s.info.Source)
 	return err != nil || !a.SocketAddresses || source.Addr().Is4() == ipOf(a).Is4()
 }
 
@@ -156,13 +155,13 @@ func (s *site) source(ctx context.Context, name string, listening bool) ([]byte,
 		return s.opaqueAddress(name, true)
 	case socketForm:
 	}
-	a, err := names.Source(ctx, scheme, name)
+	a, err := netaddr.Source(ctx, scheme, name)
 	if err != nil {
 		return nil, err
 	}
 	if ip := a.Addr(); !ip.IsValid() || ip.IsUnspecified() {
 		own, _ := s.form.fromRaw(s.attrs.Source)
-		base, _ := names.Parse(scheme, own)
+		base, _ := netaddr.Parse(scheme, own)
 		if ip = base.Addr(); listening && s.software {
 			if ip = netip.IPv6Unspecified(); base.Addr().Is4() {
 				ip = netip.IPv4Unspecified()
@@ -173,7 +172,7 @@ func (s *site) source(ctx context.Context, name string, listening bool) ([]byte,
 	if err := s.checkFamily(a.Addr()); err != nil {
 		return nil, err
 	}
-	return s.form.toRaw(names.Format(scheme, a))
+	return s.form.toRaw(netaddr.Format(scheme, a))
 }
 
 // dialSource leaves the choice to the system's routes, unless the address is what picks the device.
@@ -187,8 +186,8 @@ func (s *site) dialSource(ctx context.Context, name string) ([]byte, error) {
 // advertise returns the name of a listener, which is never a wildcard.
 func (s *site) advertise(bound []byte) (string, error) {
 	name, err := s.form.fromRaw(bound)
-	if a, parseErr := names.Parse(scheme, name); err == nil && parseErr == nil && a.Addr().IsUnspecified() {
-		name = names.Format(scheme, netip.AddrPortFrom(ipOf(&s.attrs.Attrs), a.Port()))
+	if a, parseErr := netaddr.Parse(scheme, name); err == nil && parseErr == nil && a.Addr().IsUnspecified() {
+		name = netaddr.Format(scheme, netip.AddrPortFrom(ipOf(&s.attrs.Attrs), a.Port()))
 	}
 	return name, err
 }
@@ -198,6 +197,6 @@ func onThisHost(ip netip.Addr) bool {
 	if !ip.IsValid() || ip.IsUnspecified() || ip.IsLoopback() {
 		return true
 	}
-	table, _ := netif.Local() // without it, nothing else is known to be ours
+	table, _ := netaddr.Local() // without it, nothing else is known to be ours
 	return table.Has(ip)
 }

@@ -35,7 +35,7 @@ func (d *domain) Poll() (worked bool) {
 	return worked
 }
 
-// Flush implements progress.Source. Nothing is gathered.
+// Flush implements progress.Source. Nothing is coalesced.
 func (*domain) Flush() {}
 
 // Arm implements progress.Source.
@@ -106,8 +106,8 @@ func (d *domain) tick(busy bool) time.Duration {
 	return tick
 }
 
-// stir says that the timer may be needed, and soon.
-func (d *domain) stir() {
+// rearm says that the timer may be needed, and soon.
+func (d *domain) rearm() {
 	d.active = true
-	d.loop.Stir()
+	d.loop.Rearm()
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 const maxWordLen = 80
@@ -28,7 +28,7 @@ func (a address) String() string {
 	if a.word != "" {
 		return providerName + "://" + a.word
 	}
-	return names.Format(providerName, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), a.port))
+	return netaddr.Format(providerName, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), a.port))
 }
 
 // socketName is the same in every version, so that unlike ones meet and can say so.
@@ -44,7 +44,7 @@ func parseLocal(ctx context.Context, name string) (address, error) {
 	if a, isWord, err := parseWord(name); isWord {
 		return a, err
 	}
-	rest, err := names.Strip(providerName, name)
+	rest, err := netaddr.Strip(providerName, name)
 	if err != nil {
 		return address{}, err
 	}
@@ -53,7 +53,7 @@ func parseLocal(ctx context.Context, name string) (address, error) {
 	if own, err := os.Hostname(); err == nil && strings.EqualFold(host, own) {
 		rest = ":" + port
 	}
-	at, err := names.Source(ctx, providerName, rest)
+	at, err := netaddr.Source(ctx, providerName, rest)
 	switch {
 	case err != nil && !strings.Contains(rest, ":"):
 		return address{}, fmt.Errorf("%w; a name that is not a host's is written shm://NAME", err)
@@ -79,7 +79,7 @@ func parseCanonical(name string) (address, error) {
 	if a, isWord, err := parseWord(name); isWord {
 		return a, err
 	}
-	at, err := names.Parse(providerName, name)
+	at, err := netaddr.Parse(providerName, name)
 	if err != nil || at.Port() == 0 || !at.Addr().IsLoopback() {
 		return address{}, fault.Invalid("%q is not the name of an shm endpoint", name)
 	}
@@ -88,7 +88,7 @@ func parseCanonical(name string) (address, error) {
 
 // parseWord reads "shm://word", unless the word is plainly a host.
 func parseWord(name string) (a address, isWord bool, err error) {
-	scheme, word := names.Split(name)
+	scheme, word := netaddr.Split(name)
 	word = strings.TrimSuffix(word, "/")
 	if _, err := netip.ParseAddr(word); err == nil || scheme != providerName || word == "" ||
 		strings.Contains(word, ":") || strings.EqualFold(word, "localhost") {

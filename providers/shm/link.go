@@ -174,7 +174,7 @@ func (c *conn) warm() {
 // needPoll is warm for a change that the peer will not wake a sleeping domain for.
 func (c *conn) needPoll() {
 	c.warm()
-	c.t.loop.Stir()
+	c.t.loop.Rearm()
 }
 
 func (c *conn) fail(err error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
@@ -55,7 +55,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 }
 
 func (t *transport) connect(ctx context.Context, a link.DialAttr, own *listener) (net.Conn, error) {
-	to, err := names.Parse(scheme, a.Name)
+	to, err := netaddr.Parse(scheme, a.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -73,11 +73,11 @@ func (t *transport) connect(ctx context.Context, a link.DialAttr, own *listener)
 
 // origin returns the address to dial from. It is the endpoint's own, since C knows a peer by that.
 func (t *transport) origin(ctx context.Context, source string, own *listener, to netip.Addr) (netip.AddrPort, error) {
-	from, err := names.Source(ctx, scheme, source)
+	from, err := netaddr.Source(ctx, scheme, source)
 	if err != nil || from.Addr().IsValid() {
 		return from, err
 	}
-	bound, err := names.Source(ctx, scheme, t.info.Source)
+	bound, err := netaddr.Source(ctx, scheme, t.info.Source)
 	if own != nil {
 		bound, err = own.bound, nil
 	}

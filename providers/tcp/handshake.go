@@ -9,8 +9,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
@@ -27,7 +26,7 @@ type meeting struct {
 }
 
 func meet(conn net.Conn, own *listener, timeout time.Duration) *meeting {
-	return &meeting{conn: conn, local: netif.AddrPort(conn.LocalAddr()), remote: netif.AddrPort(conn.RemoteAddr()), own: own, timeout: timeout}
+	return &meeting{conn: conn, local: netaddr.AddrPort(conn.LocalAddr()), remote: netaddr.AddrPort(conn.RemoteAddr()), own: own, timeout: timeout}
 }
 
 func (m *meeting) close() { _ = bare(m.conn).Close() }
@@ -55,7 +54,7 @@ func (m *meeting) write(c cwire.Control) error {
 
 // parse reads the peer's half, for an endpoint of type t.
 func (m *meeting) parse(t driver.EndpointType) (h link.Handshake, err error) {
-	if h.Type, h.Local = t, names.Format(scheme, m.local); t == driver.MSG {
+	if h.Type, h.Local = t, netaddr.Format(scheme, m.local); t == driver.MSG {
 		h.Data = m.theirs.Data
 		return h, nil
 	}
@@ -63,7 +62,7 @@ func (m *meeting) parse(t driver.EndpointType) (h link.Handshake, err error) {
 		// C sends no address: it is whoever listens on that port where the connection comes from.
 		name := netip.AddrPortFrom(m.remote.Addr(), m.greeting.Port)
 		h.Adapted = &link.Adapted{
-			Name: names.Format(scheme, name), ID: uint64(m.greeting.PID), Via: m.local.Addr().String(),
+			Name: netaddr.Format(scheme, name), ID: uint64(m.greeting.PID), Via: m.local.Addr().String(),
 			Yields: name.Compare(netip.AddrPortFrom(m.local.Addr(), m.own.bound.Port())) < 0,
 		}
 	}
@@ -88,7 +87,7 @@ func (m *meeting) seen() *seen {
 
 // Identify compares the name that a Go peer claims with where its connection comes from.
 func (s *seen) Identify(name string) (id link.Identity, err error) {
-	claimed, err := names.Parse(scheme, name)
+	claimed, err := netaddr.Parse(scheme, name)
 	if err != nil || claimed.Port() == 0 || claimed.Addr().IsUnspecified() {
 		return id, wire.Violation("it calls itself %q", name)
 	}
@@ -98,9 +97,9 @@ func (s *seen) Identify(name string) (id link.Identity, err error) {
 	if elsewhere || claimed.Addr().Zone() != "" { // such a name means something else here
 		claimed = apparent
 	}
-	id.Name, id.Verified = names.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && from.IsLoopback())
+	id.Name, id.Verified = netaddr.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && from.IsLoopback())
 	if s.untranslated && claimed != apparent && s.wildcard {
-		id.Alias = names.Format(scheme, apparent)
+		id.Alias = netaddr.Format(scheme, apparent)
 	}
 	if c := s.credentials; c != nil {
 		id.Covers, id.Principal = c.covers, c.principal()

@@ -118,7 +118,7 @@ func (s *stream) Soon(work func()) {
 			work()
 		}
 	})
-	t.host.Loop.Stir()
+	t.host.Loop.Rearm()
 }
 
 func (s *stream) Close() {

@@ -12,8 +12,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/link/acceptor"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // listener takes connections, and reads each one's request in a goroutine of its own.
@@ -29,7 +28,7 @@ type listener struct {
 func listen(info driver.Info, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), a.Timeout)
 	defer cancel()
-	bind, public, err := netif.Bind(ctx, info, a.Source)
+	bind, public, err := netaddr.Bind(ctx, info, a.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -39,9 +38,9 @@ func listen(info driver.Info, kind driver.EndpointType, a driver.ListenAttr, off
 			return nil, fault.Remedy(err)
 		}
 	}
-	port := netif.AddrPort(socket.Addr()).Port()
+	port := netaddr.AddrPort(socket.Addr()).Port()
 	l := &listener{ListenAttr: a, kind: kind, offer: offer, bound: netip.AddrPortFrom(bind.Addr(), port), pid: rand.Uint32() | 1}
-	l.Acceptor = acceptor.Start(socket, names.Format(scheme, netip.AddrPortFrom(public, port)), a.MaxHandshakes, a.Logger, l.greet)
+	l.Acceptor = acceptor.Start(socket, netaddr.Format(scheme, netip.AddrPortFrom(public, port)), a.MaxHandshakes, a.Logger, l.greet)
 	return l, nil
 }
 

@@ -8,8 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 )
 
@@ -31,7 +30,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	if _, err := readOptions(); err != nil {
 		return nil, err
 	}
-	table, err := netif.Local()
+	table, err := netaddr.Local()
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +52,7 @@ func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq
 	return listen(info, driver.MSG, a, func(r link.Request) { offer(r) })
 }
 
-func (provider) RawName(_ driver.Info, name string) ([]byte, error) { return names.Raw(scheme, name) }
+func (provider) RawName(_ driver.Info, name string) ([]byte, error) { return netaddr.Raw(scheme, name) }
 func (provider) ParseName(_ driver.Info, raw []byte) (string, error) {
-	return names.FromRaw(scheme, raw)
+	return netaddr.FromRaw(scheme, raw)
 }

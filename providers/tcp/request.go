@@ -10,7 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
@@ -83,7 +83,7 @@ func refusal(reason string) cwire.Control {
 }
 
 func (r *request) Handshake() link.Handshake { return r.handshake }
-func (r *request) Peer() string              { return names.Format(scheme, r.remote) }
+func (r *request) Peer() string              { return netaddr.Format(scheme, r.remote) }
 func (r *request) Data() []byte              { return r.handshake.Data }
 
 func (r *request) Accept(t link.Transport, h wire.Handshake) (link.Link, error) {

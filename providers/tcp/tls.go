@@ -9,7 +9,7 @@ import (
 	"net"
 
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // tlsHandshakeByte starts every TLS connection, and no plain one.
@@ -79,7 +79,7 @@ func credentialsOf(conn net.Conn, serverName string) *credentials {
 
 // covers reports whether the certificate is for a name's address, or for the name that all peers share.
 func (c *credentials) covers(name string) bool {
-	at, err := names.Parse(scheme, name)
+	at, err := netaddr.Parse(scheme, name)
 	return err == nil && c.chain[0].VerifyHostname(at.Addr().WithZone("").String()) == nil ||
 		c.serverName != "" && c.chain[0].VerifyHostname(c.serverName) == nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cpeer"
 )
@@ -78,8 +78,8 @@ func (t *transport) Arm() (idle bool) {
 }
 
 func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
-	a, err := names.Peer(ctx, scheme, name)
-	return names.Format(scheme, a), err
+	a, err := netaddr.Peer(ctx, scheme, name)
+	return netaddr.Format(scheme, a), err
 }
 
 func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {

@@ -9,7 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 )
 
@@ -35,11 +35,11 @@ func openDomain(info driver.Info) (*domain, error) {
 func (d *domain) Loop() *progress.Loop { return d.loop }
 
 func (d *domain) Resolve(ctx context.Context, name string) (string, error) {
-	a, err := names.Peer(ctx, scheme, name)
+	a, err := netaddr.Peer(ctx, scheme, name)
 	if err == nil {
 		a, err = numericZone(a)
 	}
-	return names.Format(scheme, a), err
+	return netaddr.Format(scheme, a), err
 }
 
 // numericZone gives a link-local address the one spelling that the system reports senders in.

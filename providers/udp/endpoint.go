@@ -10,8 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/fifo"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // maxSpare bounds the operations that an endpoint keeps for reuse.
@@ -50,7 +49,7 @@ type operation struct {
 }
 
 func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
-	local, advertised, err := netif.Bind(context.Background(), d.info, a.Source)
+	local, advertised, err := netaddr.Bind(context.Background(), d.info, a.Source)
 	if err == nil {
 		local, err = numericZone(local)
 	}
@@ -66,7 +65,7 @@ func (d *domain) OpenEndpoint(a driver.EndpointAttr) (driver.Endpoint, error) {
 	if e.socket, err = d.transport.open(local, e.serve); err != nil {
 		return nil, fmt.Errorf("cannot use %v: %w", local, fault.Remedy(err))
 	}
-	e.name = names.Format(scheme, netip.AddrPortFrom(advertised, e.socket.local().Port()))
+	e.name = netaddr.Format(scheme, netip.AddrPortFrom(advertised, e.socket.local().Port()))
 	a.AV.Join(&e.peers)
 	return e, nil
 }

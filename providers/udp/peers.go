@@ -5,7 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/go-ofi/gofabric/internal/addr"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // peers translates between records and socket addresses without allocating.
@@ -36,7 +36,7 @@ func (p *peers) address(r *addr.Record) (netip.AddrPort, error) {
 	}
 	known := &p.byIndex[r.Index()]
 	if known.record != r {
-		a, err := names.Parse(scheme, r.Name())
+		a, err := netaddr.Parse(scheme, r.Name())
 		if err != nil {
 			return a, err
 		}
@@ -52,7 +52,7 @@ func (p *peers) sender(from netip.AddrPort) *addr.Record {
 		if p.senders.Len() >= p.limit {
 			p.forget(p.senders.Back())
 		}
-		element = p.senders.PushFront(destination{p.table.Hold(names.Format(scheme, from)), from})
+		element = p.senders.PushFront(destination{p.table.Hold(netaddr.Format(scheme, from)), from})
 		p.byAddress[from] = element
 	}
 	p.senders.MoveToFront(element)

@@ -6,8 +6,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 )
 
@@ -29,7 +28,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	if h.Type != driver.DGRAM {
 		return nil, errors.New("it has only DGRAM endpoints")
 	}
-	table, err := netif.Local()
+	table, err := netaddr.Local()
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +48,8 @@ func (provider) Listen(driver.Info, driver.ListenAttr, func(connreq.Pending)) (d
 	return nil, errNoConnections
 }
 
-func (provider) RawName(_ driver.Info, name string) ([]byte, error) { return names.Raw(scheme, name) }
+func (provider) RawName(_ driver.Info, name string) ([]byte, error) { return netaddr.Raw(scheme, name) }
 
 func (provider) ParseName(_ driver.Info, raw []byte) (string, error) {
-	return names.FromRaw(scheme, raw)
+	return netaddr.FromRaw(scheme, raw)
 }

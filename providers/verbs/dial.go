@@ -11,7 +11,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
@@ -46,18 +46,18 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (_ link.Link, ans
 		c.Close()
 		return nil, answer, err
 	}
-	answer.Local = names.Format(scheme, id.Local())
+	answer.Local = netaddr.Format(scheme, id.Local())
 	c.establish()
 	return c, answer, nil
 }
 
 // route returns an ID on the domain's device that knows the way to the peer.
 func (t *transport) route(ctx context.Context, a link.DialAttr, deadline time.Time) (*rdma.ID, error) {
-	peer, err := names.Parse(scheme, a.Name)
+	peer, err := netaddr.Parse(scheme, a.Name)
 	if err != nil {
 		return nil, err
 	}
-	source, err := names.Source(ctx, scheme, a.Source)
+	source, err := netaddr.Source(ctx, scheme, a.Source)
 	if err != nil {
 		return nil, err
 	}

@@ -15,15 +15,14 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
-	"github.com/go-ofi/gofabric/internal/netif"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
 // home is where a domain lives: an IP address on an active port of an RDMA device.
 type home struct {
-	netif.Address
+	netaddr.Address
 	device string
 	port   int
 	rank   int // 0 for InfiniBand, since an Ethernet port beside it is seldom meant for RDMA
@@ -89,7 +88,7 @@ func findHomes() ([]home, error) {
 		}
 		return nil, errNoDevice
 	}
-	table, err := netif.Local()
+	table, err := netaddr.Local()
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +124,7 @@ func findHomes() ([]home, error) {
 }
 
 func isOwnAddress(ip netip.Addr) bool {
-	table, _ := netif.Local()
+	table, _ := netaddr.Local()
 	return table.Has(ip)
 }
 
@@ -191,11 +190,11 @@ func choose(ctx context.Context, all []home, h driver.Hints, source netip.Addr) 
 
 // towards keeps the home that the route to dest leaves by, or else those of its IP version.
 func towards(ctx context.Context, homes []home, dest string) ([]home, error) {
-	peer, err := names.Source(ctx, scheme, dest)
+	peer, err := netaddr.Source(ctx, scheme, dest)
 	if err != nil || isPlaceholder(peer.Addr()) {
 		return homes, err
 	}
-	var table netif.Table
+	var table netaddr.Table
 	for _, at := range homes {
 		table = append(table, at.Address)
 	}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
@@ -59,7 +59,7 @@ func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 	}
 	t.conns[c.qp.Number] = c
 	c.queue.room -= t.completionsPerLink()
-	t.loop.Stir() // the completion queue may be a new one
+	t.loop.Rearm() // the completion queue may be a new one
 	if err := c.stock(); err != nil {
 		c.release()
 		return nil, err
@@ -117,11 +117,11 @@ func (c *conn) Path() link.Path {
 }
 
 func (c *conn) Identify(name string) (link.Identity, error) {
-	claimed, err := names.Parse(scheme, name)
+	claimed, err := netaddr.Parse(scheme, name)
 	if err != nil || claimed.Port() == 0 || isPlaceholder(claimed.Addr()) {
 		return link.Identity{}, wire.Violation("it calls itself %q", name)
 	}
-	return link.Identity{Name: names.Format(scheme, claimed), Verified: claimed.Addr() == c.id.Remote().Addr()}, nil
+	return link.Identity{Name: netaddr.Format(scheme, claimed), Verified: claimed.Addr() == c.id.Remote().Addr()}, nil
 }
 
 // Start greets the peer, which can send nothing before it has those credits.
@@ -149,7 +149,7 @@ func (c *conn) schedule() {
 // wake is schedule where no Poll may be on its way.
 func (c *conn) wake() {
 	c.schedule()
-	c.transport.loop.Stir()
+	c.transport.loop.Rearm()
 }
 
 // fail ends the link after the packets that have arrived. A cause that explains more replaces an earlier one.

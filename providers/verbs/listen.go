@@ -14,7 +14,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
@@ -40,7 +40,7 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (drive
 }
 
 func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(link.Request)) (driver.Listener, error) {
-	source, err := names.Source(context.Background(), scheme, a.Source)
+	source, err := netaddr.Source(context.Background(), scheme, a.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(l
 		return nil, err
 	}
 	l := &listener{
-		home: at, name: names.Format(scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
+		home: at, name: netaddr.Format(scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
 		kind: kind, hostOnly: source.Addr().IsLoopback(), logger: cmp.Or(a.Logger, slog.New(slog.DiscardHandler)),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -103,7 +103,7 @@ func (l *listener) screen(e rdma.Event) *dial {
 	theirs, err := packet.DecodeHandshake(e.Data)
 	from := e.Dialler.Remote()
 	d := &dial{
-		id: e.Dialler, terms: e.Terms, kind: l.kind, peer: names.Format(scheme, from),
+		id: e.Dialler, terms: e.Terms, kind: l.kind, peer: netaddr.Format(scheme, from),
 		theirs: link.Handshake{Handshake: theirs, Local: l.name},
 	}
 	reason := theirs.Mismatch(l.kind)

@@ -10,7 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/engine"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 )
 
@@ -24,7 +24,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	if h.Type == driver.DGRAM {
 		return nil, fault.New(fault.ErrUnsupported, "it has RDM and MSG endpoints; for DGRAM use udp")
 	}
-	source, err := names.Source(ctx, scheme, h.Source)
+	source, err := netaddr.Source(ctx, scheme, h.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 			local = source // so that its listener keeps to this host
 		}
 		infos = append(infos, driver.Info{
-			Provider: scheme, Fabric: at.subnet(), Domain: at.device, Source: names.Format(scheme, local),
+			Provider: scheme, Fabric: at.subnet(), Domain: at.device, Source: netaddr.Format(scheme, local),
 			Type: h.Type, Caps: engine.Caps | driver.CapRemoteComm, Limits: limits,
 		})
 	}
@@ -57,7 +57,7 @@ func homeOf(info driver.Info) (home, error) {
 	if err != nil {
 		return home{}, err
 	}
-	source, _ := names.Parse(scheme, info.Source)
+	source, _ := netaddr.Parse(scheme, info.Source)
 	var found *home
 	for _, at := range homes {
 		if at.device == info.Domain && at.subnet() == info.Fabric && (found == nil || at.IP() == source.Addr()) {
@@ -87,9 +87,9 @@ func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq
 }
 
 func (provider) RawName(_ driver.Info, name string) ([]byte, error) {
-	return names.Raw(scheme, name)
+	return netaddr.Raw(scheme, name)
 }
 
 func (provider) ParseName(_ driver.Info, raw []byte) (string, error) {
-	return names.FromRaw(scheme, raw)
+	return netaddr.FromRaw(scheme, raw)
 }

@@ -148,7 +148,7 @@ func TestReadsOfReusedMemoryAreDiscarded(t *testing.T) {
 					t.Fatal("no read was posted")
 				}
 				tr.early = later
-				tr.loop.Stir()
+				tr.loop.Rearm()
 			})
 			if b.await(b.RxCQ(), 1); !bytes.Equal(got, want) {
 				t.Errorf("the message has %d reused bytes", bytes.Count(got, []byte{0xEE}))

@@ -16,7 +16,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/epoll"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
@@ -250,7 +250,7 @@ func (t *transport) forget(number uint32) {
 		return true
 	})
 	t.repostShared(1)
-	t.loop.Stir()
+	t.loop.Rearm()
 }
 
 func (t *transport) repostShared(least int) {
@@ -303,11 +303,11 @@ func (t *transport) Arm() (idle bool) {
 }
 
 func (t *transport) Resolve(ctx context.Context, name string) (string, error) {
-	peer, err := names.Peer(ctx, scheme, name)
+	peer, err := netaddr.Peer(ctx, scheme, name)
 	if err != nil {
 		return "", err
 	}
-	return names.Format(scheme, t.home.substitute(peer)), nil
+	return netaddr.Format(scheme, t.home.substitute(peer)), nil
 }
 
 func (t *transport) Close() (err error) {

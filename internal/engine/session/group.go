@@ -89,7 +89,7 @@ func (g *Group) Soon(task func()) {
 }
 
 // Rearm says that a link has started, or waits for room.
-func (g *Group) Rearm() { g.loop.Stir() }
+func (g *Group) Rearm() { g.loop.Rearm() }
 
 // Locked runs work that comes from a goroutine of the engine's own, and sends what it gives rise to. It does
 // nothing once the domain has closed.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 )
 
@@ -88,7 +88,7 @@ func (t *transport) ring() {
 }
 
 func (t *transport) Resolve(_ context.Context, name string) (string, error) {
-	rest, err := names.Strip(Provider, name)
+	rest, err := netaddr.Strip(Provider, name)
 	return Provider + "://" + rest, err
 }
 

@@ -19,16 +19,16 @@ type inbound struct {
 	held    []byte // the start of a header, or all from a frame that has to wait
 	scratch []byte
 
-	presented uint64 // frames, to the engine
-	told      uint64 // of acked
-	credit    flow.Sender
-	messages  uint64 // that have been let in
-	waiting   *request
-	offers    map[uint64]*request // C's own rendezvous, by slot
-	responses int                 // that the engine owes
-	owed      fifo.Queue[uint64]  // C is sent an acknowledgement when the engine has each of these frames
-	closing   bool
-	byeDue    bool
+	presented  uint64 // frames, to the engine
+	told       uint64 // of acked
+	credit     flow.Sender
+	messages   uint64 // that have been let in
+	waiting    *request
+	rendezvous map[uint64]*request // C's own rendezvous, by slot
+	responses  int                 // that the engine owes
+	owed       fifo.Queue[uint64]  // C is sent an acknowledgement when the engine has each of these frames
+	closing    bool
+	byeDue     bool
 
 	// C's frame whose payload is coming.
 	left, wanted, chunkDue int
@@ -114,7 +114,7 @@ func (a *Adapter) receiveFrame(h *wire.Header, rest []byte) (used int, ok bool) 
 		}
 		return 0, true
 	case wire.RequestToSend:
-		return 0, a.offer(h, slot)
+		return 0, a.takeRendezvous(h, slot)
 	case wire.Message:
 		wanted = a.admit(h)
 	case wire.Write:
@@ -131,8 +131,8 @@ func (a *Adapter) receiveFrame(h *wire.Header, rest []byte) (used int, ok bool) 
 			h.ID = a.reads.Pop()
 		}
 	default:
-		if r := a.offers[slot]; h.Kind == wire.Payload && r != nil && r.matches > 0 && r.size == h.Size {
-			delete(a.offers, slot)
+		if r := a.rendezvous[slot]; h.Kind == wire.Payload && r != nil && r.matches > 0 && r.size == h.Size {
+			delete(a.rendezvous, slot)
 			*h = r.payload()
 		} else {
 			a.failure = wire.Violation("it sent a frame of kind %d that nothing waits for", h.Kind)
@@ -194,16 +194,16 @@ func (r *request) payload() wire.Header {
 	return wire.Header{Kind: wire.Payload, Flags: r.flags, ID: r.id, Tag: r.matches, Size: r.cleared}
 }
 
-// offer takes the start of C's own rendezvous, or reports that it has to wait.
-func (a *Adapter) offer(h *wire.Header, slot uint64) bool {
+// takeRendezvous takes the start of C's own rendezvous, or reports that it has to wait.
+func (a *Adapter) takeRendezvous(h *wire.Header, slot uint64) bool {
 	switch {
-	case a.offers[slot] != nil:
+	case a.rendezvous[slot] != nil:
 		a.failure = wire.Violation("it started a rendezvous in a slot that is in use")
 	case a.credit.Covers(0):
-		if a.offers == nil {
-			a.offers = make(map[uint64]*request)
+		if a.rendezvous == nil {
+			a.rendezvous = make(map[uint64]*request)
 		}
-		a.offers[slot] = a.request(h)
+		a.rendezvous[slot] = a.request(h)
 	default:
 		return a.closing
 	}
@@ -216,7 +216,7 @@ func (a *Adapter) clear(h *wire.Header) {
 		r.matches, r.cleared = h.Tag, h.Size
 		a.schedule()
 	}
-	for slot, r := range a.offers {
+	for slot, r := range a.rendezvous {
 		if r.id == h.ID {
 			r.matches, r.cleared = h.Tag, h.Size
 			a.control(&wire.Header{Kind: wire.ClearToSend, ID: slot})

@@ -27,7 +27,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/go-ofi/gofabric/internal/names"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // ID is an rdma_cm identifier, the counterpart of a socket. Each has an event channel of its own,
@@ -256,14 +256,14 @@ const anyScheme = "rdma"
 
 func sockaddr(a netip.AddrPort) *C.struct_sockaddr {
 	storage := new(C.struct_sockaddr_storage)
-	raw, _ := names.Raw(anyScheme, names.Format(anyScheme, a)) // without it the family is 0, which C refuses
+	raw, _ := netaddr.Raw(anyScheme, netaddr.Format(anyScheme, a)) // without it the family is 0, which C refuses
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(storage)), C.sizeof_struct_sockaddr_storage), raw)
 	return (*C.struct_sockaddr)(unsafe.Pointer(storage))
 }
 
 // fromSockaddr returns an address that is not valid for any family but the two of IP.
 func fromSockaddr(sa *C.struct_sockaddr) netip.AddrPort {
-	name, _ := names.FromRaw(anyScheme, unsafe.Slice((*byte)(unsafe.Pointer(sa)), C.sizeof_struct_sockaddr_in6))
-	a, _ := names.Parse(anyScheme, name)
+	name, _ := netaddr.FromRaw(anyScheme, unsafe.Slice((*byte)(unsafe.Pointer(sa)), C.sizeof_struct_sockaddr_in6))
+	a, _ := netaddr.Parse(anyScheme, name)
 	return a
 }

@@ -1,4 +1,4 @@
-package netif
+package netaddr
 
 import (
 	"errors"

@@ -1,6 +1,4 @@
-// Package netif chooses the interface and the address that an endpoint is known by, for the providers that
-// use IP addresses.
-package netif
+package netaddr
 
 import (
 	"fmt"

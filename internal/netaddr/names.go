@@ -1,6 +1,6 @@
-// Package names reads the names of endpoints: an optional "scheme://", then "host:port" or a
-// word that the provider defines.
-package names
+// Package netaddr reads the names of endpoints, resolves them, and chooses the interface and the address that an
+// endpoint is known by. A name is an optional "scheme://", then "host:port" or a word that the provider defines.
+package netaddr
 
 import (
 	"context"

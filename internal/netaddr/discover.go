@@ -1,4 +1,4 @@
-package netif
+package netaddr
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
-	"github.com/go-ofi/gofabric/internal/names"
 	"github.com/go-ofi/gofabric/internal/settings"
 )
 
@@ -19,13 +18,13 @@ import (
 // An address in h.Source decides. Failing that h.Domain does, then the iface setting, then the route to h.Dest.
 // If none of them does, endpoints listen on all addresses and are known by one.
 func (t Table) Discover(ctx context.Context, like driver.Info, h driver.Hints, iface settings.Setting) ([]driver.Info, error) {
-	source, err := names.Source(ctx, like.Provider, h.Source)
+	source, err := Source(ctx, like.Provider, h.Source)
 	if err != nil {
 		return nil, fmt.Errorf("the source: %w", err)
 	}
 	var dest netip.AddrPort
 	if h.Dest != "" {
-		if dest, err = names.Source(ctx, like.Provider, h.Dest); err != nil {
+		if dest, err = Source(ctx, like.Provider, h.Dest); err != nil {
 			return nil, fmt.Errorf("the destination: %w", err)
 		}
 		if ip := dest.Addr(); !ip.IsValid() || ip.IsUnspecified() {
@@ -49,7 +48,7 @@ func (t Table) Discover(ctx context.Context, like driver.Info, h driver.Hints, i
 			bind = netip.IPv6Unspecified()
 		}
 		like.Fabric, like.Domain = a.Prefix.Masked().String(), a.Interface
-		like.Source = names.Format(like.Provider, netip.AddrPortFrom(bind, source.Port()))
+		like.Source = Format(like.Provider, netip.AddrPortFrom(bind, source.Port()))
 		found = append(found, like)
 	}
 	return found, nil
@@ -118,11 +117,11 @@ func AddrPort(a net.Addr) netip.AddrPort {
 // Bind returns where an endpoint of the domain info binds, given its own source, and the address that it is
 // known by, which is never a wildcard.
 func Bind(ctx context.Context, info driver.Info, source string) (bind netip.AddrPort, public netip.Addr, err error) {
-	if bind, err = names.Source(ctx, info.Provider, source); err != nil {
+	if bind, err = Source(ctx, info.Provider, source); err != nil {
 		return bind, public, err
 	}
 	if !bind.Addr().IsValid() {
-		own, err := names.Source(ctx, info.Provider, info.Source)
+		own, err := Source(ctx, info.Provider, info.Source)
 		if err != nil {
 			return bind, public, err
 		}

@@ -1,9 +1,0 @@
-package netif
-
-import (
-	"testing"
-
-	"github.com/go-ofi/gofabric/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
