@@ -213,7 +213,7 @@ func (s *Session) Serve() {
 		s.End(s.broken)
 		return
 	}
-	if s.serving = true; s.behind { // before the handler adds to it
+	if s.serving = true; s.behind && !s.stalled { // before the handler adds to it
 		s.behind = false
 		s.write(nil)
 	}
