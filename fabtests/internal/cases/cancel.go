@@ -35,8 +35,12 @@ var cancelCases = []stage.Case{
 		Rule: "So can a send to a peer that has not started.",
 	},
 	{
-		Name: "cancel/announced-send", Promise: 8, Types: reliable, Needs: cancelable | sendFirst, Run: cancelAnnounced,
-		Rule: "A blocking send that waits for its match ends with its context, and no receive gets part of it as a success.",
+		Name: "cancel/rendezvous", Promise: 8, Types: reliable, Needs: cancelable | sendFirst, Run: cancelRendezvous,
+		Rule: "A blocking send that waits for its match ends with its context, and the next message takes its place.",
+	},
+	{
+		Name: "cancel/late-replies", Promise: 8, Types: reliable, Needs: cancelable | sendFirst | tagged | fabric.CapDirectedRecv, Run: lateReplies,
+		Rule: "The message for a receive with Discard that was cancelled is dropped when it comes, and uses no credit.",
 	},
 }
 
@@ -159,19 +163,39 @@ func cancelUnconnected(s *side) {
 	})
 }
 
-func cancelAnnounced(s *side) {
-	s.MayLose()
+func cancelRendezvous(s *side) {
 	e := s.Connect(tight)
 	greet(s, e)
 	s.A(func() {
-		buf := pattern(1, stuckSize)
-		err := e.Send(s.Within(moment), buf, e.To)
-		s.Is(err, context.DeadlineExceeded)
-		s.True(errors.Is(err, fabric.ErrCanceled) || errors.Is(err, fabric.ErrAborted), "the send ended with %v", err)
-		clear(buf)
+		s.Is(e.Send(s.Within(moment), pattern(1, stuckSize), e.To), fabric.ErrCanceled, context.DeadlineExceeded)
 	})
-	s.B(func() {
-		_, err := e.Recv(s.Within(moment), room(stuckSize), av.Any)
-		s.True(err != nil, "a send that had failed was received")
+	s.Both(func() { e.Run(send(pattern(2, stuckSize))) }, func() { expect(s, e, recv(nil), pattern(2, stuckSize)) })
+	s.Equal("connections lost", e.Stats().Losses, uint64(0))
+}
+
+func lateReplies(s *side) {
+	const credit, calls = 4, 40
+	e, all := s.Connect(attr{PeerEnvelopes: credit, PeerBytes: tight.PeerBytes}), someSizes(s)
+	greet(s, e)
+	s.A(func() {
+		for tag := range uint64(calls) {
+			reply := via(e.To, with(fabric.Discard, recvTagged(tag, room(8))))
+			if tag%2 == 0 {
+				s.Is(errOf(e.Do(s.Within(time.Duration(tag)*time.Microsecond), &reply)), fabric.ErrCanceled)
+				continue
+			}
+			e.Start(reply, tag)
+			e.Cancel(tag)
+			s.Ended(e.Rx(), tag, fabric.ErrCanceled)
+		}
 	})
+	s.Both(func() {
+		expect(s, e, via(e.To, with(fabric.Discard, recvTagged(calls, nil))), []byte("in time"))
+	}, func() {
+		for tag := range calls {
+			e.Run(sendTagged(uint64(tag), room(all[tag/2%len(all)])))
+		}
+		e.Run(sendTagged(calls, []byte("in time")))
+	})
+	s.Equal("unexpected messages", e.Stats().KeptMessages, 0)
 }

@@ -16,7 +16,7 @@ func All() []stage.Case {
 		discoveryCases, addressCases, connectCases, peerCases,
 		messageCases, taggedCases, multiRecvCases, recvQueueCases, flowCases, queueCases, cancelCases,
 		rmaCases, regionCases, atomicCases,
-		closeCases, failureCases, operatorCases, silenceCases, misuseCases, resourceCases, systemCases,
+		closeCases, failureCases, operatorCases, silenceCases, stoppedCases, misuseCases, resourceCases, systemCases,
 	)
 }
 

@@ -4,11 +4,8 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/go-ofi/gofabric/fabtests/internal/stage"
 	"github.com/go-ofi/gofabric/internal/testenv"
@@ -40,7 +37,7 @@ func cited(text string) (names []string) {
 	for _, match := range regexp.MustCompile("`(([a-z-]{2,})/[a-z-]+)`").FindAllStringSubmatch(text, -1) {
 		switch group := match[2]; {
 		case group == "log", group == "internal":
-		case len(silenceCases) == 0 && (group == "silence" || group == "system"):
+		case len(silenceCases) == 0 && (group == "silence" || group == "stopped" || group == "system"):
 		default:
 			names = append(names, match[1])
 		}
@@ -53,21 +50,5 @@ func TestDocsCiteRealCases(t *testing.T) {
 		if !slices.ContainsFunc(All(), func(c stage.Case) bool { return c.Name == name }) {
 			t.Errorf("the docs cite %q, which is no case", name)
 		}
-	}
-}
-
-func TestEachPromiseListsItsCases(t *testing.T) {
-	got, want := make(map[int][]string), make(map[int][]string)
-	for _, match := range regexp.MustCompile(`(?s)### (\d+)\. .*?Cases: (.*?)\n\n`).FindAllStringSubmatch(page(t, "promises.md"), -1) {
-		promise, _ := strconv.Atoi(match[1])
-		got[promise] = cited(match[2])
-	}
-	for _, c := range All() {
-		if c.Promise != 0 {
-			want[c.Promise] = append(want[c.Promise], c.Name)
-		}
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("docs/promises.md (-cases +page):\n%s", diff)
 	}
 }

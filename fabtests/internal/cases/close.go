@@ -23,6 +23,10 @@ var closeCases = []stage.Case{
 		Rule: "A message that completed with Delivery arrives, although its sender exits without closing.",
 	},
 	{
+		Name: "close/send-and-exit", Promise: 6, Types: reliable, Needs: sendFirst, Cast: stage.Apart, Run: sendAndExit,
+		Rule: "The message of a blocking send has left its process when the call returns.",
+	},
+	{
 		Name: "close/senders", Promise: 7, Types: rdm, Needs: ackedClose, Run: closingSenders,
 		Rule: "Senders that close as soon as their send completes lose no message.",
 	},
@@ -253,4 +257,12 @@ func closeUnderTraffic(s *side) {
 	for i, buf := range bufs {
 		s.Bytes("a buffer that was returned", buf, pattern(i, len(buf)))
 	}
+}
+
+func sendAndExit(s *side) {
+	s.MayLose()
+	e := s.Pair()
+	acknowledged(s, e)
+	s.Exit(func() { e.Run(send([]byte("last words"))) })
+	expect(s, e, recv(nil), []byte("last words"))
 }

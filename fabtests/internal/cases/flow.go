@@ -3,6 +3,8 @@ package cases
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"strconv"
 	"time"
 
 	"github.com/go-ofi/gofabric/av"
@@ -27,6 +29,10 @@ var flowCases = []stage.Case{
 	{
 		Name: "flow/beyond-envelopes", Promise: 4, Types: reliable, Needs: sendFirst, Run: beyondEnvelopes,
 		Rule: "Beyond the allowance of envelopes messages wait at the sender, and later arrive in order.",
+	},
+	{
+		Name: "flow/full-credit-logged", Promise: 4, Types: rdm, Needs: sendFirst | tagged, Cast: stage.Apart, Run: fullCreditLogged,
+		Rule: "A peer that has been out of credit for a second is logged once, with its oldest tag.",
 	},
 	{
 		Name: "flow/rma-passes", Promise: 4, Types: reliable, Needs: sendFirst | rma, Run: rmaPasses,
@@ -400,5 +406,34 @@ func stats(s *side) {
 		e.Run(recv(room(20)))
 		e.Start(recv(nil), nil)
 		s.Equal("Stats", e.Stats(), fabric.Stats{MessagesReceived: 2, BytesReceived: 30, RxPosted: 1, Peers: 1, Connections: 1, Connects: 1})
+	})
+}
+
+// lines is a log that a case can wait on.
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	select {
+	case l <- string(p):
+	default:
+	}
+	return len(p), nil
+}
+
+func fullCreditLogged(s *side) {
+	const credit, oldest = 4, 4711
+	s.A(func() {
+		log := make(lines, 2)
+		d, err := s.Fabric.OpenDomain(fabric.DomainAttr{Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+		s.OK(err)
+		from, to := s.Open(attr{}), s.OpenIn(d, attr{PeerEnvelopes: credit})
+		from.To = from.Insert(to.Name())
+		for i := range uint64(credit) {
+			from.Run(sendTagged(oldest+i, nil))
+		}
+		s.Eventually("the peer was logged", func() bool { return len(log) > 0 })
+		s.Says(errors.New(<-log), "credit", from.Name(), strconv.Itoa(oldest))
+		time.Sleep(time.Second + moment)
+		s.Equal("further lines", len(log), 0)
 	})
 }

@@ -56,6 +56,14 @@ var rmaCases = []stage.Case{
 		Rule: "A denied write is reported, also with NoCompletion or Local, and the peer can still be reached.",
 	},
 	{
+		Name: "rma/denied-before-fence", Promise: 9, Types: reliable, Needs: rma | fabric.CapAccessErrors | fabric.CapFence, Run: deniedBeforeFence,
+		Rule: "A denied write that reported nothing fails the next Fence, which the peer does not see.",
+	},
+	{
+		Name: "rma/denied-flood", Promise: 11, Types: reliable, Needs: rma | fabric.CapAccessErrors, Run: deniedFlood,
+		Rule: "Denied injected writes whose entries nobody reads do not pile up.",
+	},
+	{
 		Name: "rma/both-ways", Types: reliable, Needs: rma, Run: rmaBothWays,
 		Rule: "Sides that read and write much of each other at once do not deadlock.",
 	},
@@ -344,6 +352,41 @@ func deniedQuietly(s *side) {
 			s.Is(entry.Err, fabric.ErrAccess)
 			s.Bytes("the region", fetch(e, readOnly, 0, 8), room(8))
 			s.Empty(e.TxCQ())
+		})
+	}
+}
+
+func deniedBeforeFence(s *side) {
+	e := s.Pair()
+	_, readOnly := target(s, registered, 8, fabric.RegionAttr{RemoteRead: true})
+	s.Both(func() {
+		e.Start(with(fabric.Inject|fabric.NoCompletion, write(readOnly, 0, room(8))), nil)
+		e.Fails(with(fabric.Fence, send([]byte("done"))), fabric.ErrAccess, "earlier")
+		s.Is(e.Tx().Err, fabric.ErrAccess)
+		e.Run(with(fabric.Fence, send([]byte("told"))))
+	}, func() { expect(s, e, recv(nil), []byte("told")) })
+}
+
+func deniedFlood(s *side) {
+	const slots, batch = 64, 16
+	for _, token := range []any{nil, "write"} {
+		e := s.Connect(attr{TxCQ: openCQ(s, slots)})
+		_, readOnly := target(s, registered, 8, fabric.RegionAttr{RemoteRead: true})
+		s.A(func() {
+			o := e.Aim(with(fabric.Inject|fabric.NoCompletion, write(readOnly, 0, room(8))))
+			o.Token = token
+			for range 4 * slots / batch {
+				for range batch {
+					if err := e.Post(o); err != nil {
+						s.Is(err, fabric.ErrAccess)
+					}
+				}
+				fetch(e, readOnly, 0, 8) // its answer follows the denials
+			}
+			entries := make([]cq.Entry, 4*slots)
+			n, _ := e.TxCQ().Poll(entries)
+			s.True(n <= slots+batch, "a TxCQ of %d has grown to %d entries", slots, n)
+			s.Is(entries[0].Err, fabric.ErrAccess)
 		})
 	}
 }

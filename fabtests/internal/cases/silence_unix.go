@@ -3,7 +3,7 @@
 package cases
 
 import (
-	"context"
+	"bytes"
 	"errors"
 	"time"
 
@@ -29,8 +29,16 @@ var silenceCases = []stage.Case{
 		Rule: "Close gives up on a stopped peer after PeerTimeout, and counts what it has not acknowledged.",
 	},
 	{
-		Name: "silence/abort", Promise: 8, Types: reliable, Needs: failing | rma | fabric.CapRMAEvent, Cast: stage.Apart, Run: abort,
-		Rule: "A started operation whose context ends gives ErrAborted, and its buffer is not touched when the peer goes on.",
+		Name: "silence/writes-lost", Promise: 9, Types: rdm, Needs: stoppable | fabric.CapFence, Cast: stage.Apart, Run: writesLost,
+		Rule: "When a session ends, the peer has seen a prefix of the writes. What follows fails unseen until the sender has been told.",
+	},
+	{
+		Name: "silence/sends-lost", Promise: 9, Types: rdm, Needs: failing, Cast: stage.Apart, Run: sendsLost,
+		Rule: "Sends that had completed count too, and the loss is told once, by a send or by Ready, even if the peer has dialled again.",
+	},
+	{
+		Name: "silence/waiting-for-room", Promise: 9, Types: reliable, Needs: failing, Cast: stage.Apart, Run: waitingForRoom,
+		Rule: "Calls that wait for room at a silent peer all fail together.",
 	},
 }
 
@@ -95,30 +103,57 @@ func silentClose(s *side) {
 	})
 }
 
-func abort(s *side) {
-	s.MayLose()
-	e, size := s.Pair(), s.Fit(600*kib)
-	// With a counter, the target's CPU takes part.
-	access := readWrite
-	access.ReadCounter = openCounter(s)
-	_, remote := target(s, registered, size, access)
+func writesLost(s *side) {
+	const page = 4 * kib
+	e, size := impatient(s, attr{}), s.Fit(8*mib)/page*page
+	region, remote := target(s, registered, size, counted(s))
 	greet(s, e)
-	buf := room(size)
 	s.WhileStopped(func() {
-		var err error
-		// On a loaded machine a context can end before its operation starts.
-		for limit := moment; err == nil || errors.Is(err, fabric.ErrCanceled); limit *= 2 {
-			s.OK(s.Ctx.Err())
-			_, err = e.Do(s.Within(limit), e.Aim(read(remote, 0, buf)))
+		for at := 0; at < size; at += page {
+			e.Start(with(fabric.NoCompletion, write(remote, at, filled(original, page))), nil)
 		}
-		s.Is(err, fabric.ErrAborted, context.DeadlineExceeded)
-		copy(buf, pattern(1, size))
+		lost(s, e)
 	})
-	if s.Info.Type == fabric.RDM {
+	s.A(func() { unreachable(s, e, errOf(e.Try(with(fabric.Fence, send([]byte("done"))))), fabric.OpSend) })
+	reachedAgain(s, e)
+	s.B(func() {
+		s.True(bytes.IndexByte(bytes.TrimRight(region.Bytes(), "\x00"), 0) < 0, "a write was applied after one that was lost")
+	})
+}
+
+func sendsLost(s *side) {
+	ends := []*end{impatient(s, attr{}), impatient(s, attr{})}
+	for _, e := range ends {
+		acknowledged(s, e)
+	}
+	s.WhileStopped(func() {
+		s.Many(len(ends), func(i int) {
+			ends[i].Run(send(nil))
+			lost(s, ends[i])
+		})
+	})
+	for i, e := range ends {
+		s.Both(func() {
+			e.Run(recv(nil))
+			if i == 0 {
+				e.Fails(send([]byte("after the gap")), fabric.ErrUnreachable, "1 earlier")
+			} else {
+				s.Is(e.Ready(s.Ctx, e.To), fabric.ErrUnreachable)
+			}
+		}, func() {
+			lost(s, e)
+			e.Run(send(nil))
+		})
 		reachedAgain(s, e)
 	}
-	s.A(func() {
-		time.Sleep(moment)
-		s.Bytes("the buffer", buf, pattern(1, size))
+}
+
+func waitingForRoom(s *side) {
+	e := impatient(s, attr{TxDepth: 2})
+	greet(s, e)
+	s.WhileStopped(func() {
+		inTime(s, func() {
+			s.Many(64, func(int) { unreachable(s, e, errOf(e.Try(with(fabric.Delivery, send(nil)))), fabric.OpSend) })
+		})
 	})
 }

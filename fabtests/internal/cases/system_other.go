@@ -5,4 +5,4 @@ package cases
 import "github.com/go-ofi/gofabric/fabtests/internal/stage"
 
 // These need SIGSTOP, mmap and getrusage.
-var silenceCases, systemCases []stage.Case
+var silenceCases, stoppedCases, systemCases []stage.Case
