@@ -29,7 +29,7 @@ func echoServer(t testing.TB) *fabric.Endpoint {
 
 // connectPeers connects peers from four processes to server, and returns what each costs it once idle.
 func connectPeers(t testing.TB, server *fabric.Endpoint, peers int) (bytesEach int) {
-	const allowed = 16 << 10
+	const allowed = 4 << 10
 	var clients [4]*process
 	for i := range clients {
 		clients[i] = start(t, nil, local("tcp"), "FI_LOG_LEVEL=warn")

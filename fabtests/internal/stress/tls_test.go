@@ -2,6 +2,7 @@ package stress
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -154,6 +155,47 @@ func TestTLSVerifiesEveryConnection(t *testing.T) {
 	wantError(t, deliver(bounded(t), openIn(t, from, fabric.EndpointAttr{}), to.Name(), nil), fabric.ErrAccess, "certificate")
 }
 
+// The server has inserted the claimant's name, and is not connected to it. Only the certificate decides.
+func TestTLSGivesANameOnlyToItsCertificate(t *testing.T) {
+	authority := certify(t, nil, "")
+	for _, c := range []struct {
+		name, certified, serverName string
+		entitled                    bool
+	}{
+		{"its address", "127.0.0.1", "", true},
+		{"another address", "127.0.0.2", "", false},
+		{"the shared name", "127.0.0.2", "127.0.0.2", true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			openAs := func(certified string) *fabric.Endpoint {
+				secure := config(certify(t, &authority, certified), authority)
+				secure.ServerName = c.serverName
+				return openIn(t, openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: secure}), fabric.EndpointAttr{})
+			}
+			ctx, server, claimant := bounded(t), openAs(cmp.Or(c.serverName, "127.0.0.1")), openAs(c.certified)
+			named := insert(t, server, claimant.Name())
+			ok(t, deliver(ctx, claimant, server.Name(), nil))
+			request, err := server.Recv(ctx, nil, av.Any)
+			ok(t, err)
+			if (request.Source == named) != c.entitled {
+				t.Errorf("it has the name: %v", !c.entitled)
+			}
+			if err := server.Send(ctx, []byte("for the name"), named); c.entitled {
+				ok(t, err)
+				ok(t, errOf(claimant.Recv(ctx, make([]byte, 64), av.Any)))
+			} else {
+				wantError(t, err, fabric.ErrAccess, "not 127.0.0.1")
+			}
+			ok(t, server.Send(ctx, []byte("reply"), request.Source))
+			if e, err := claimant.Recv(ctx, make([]byte, 64), av.Any); err != nil || string(e.Buf) != "reply" {
+				t.Errorf("in place of the reply it got %q, %v", e.Buf, err)
+			}
+		})
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
 // tap relays one connection to a listener of the test's, and records what the dialler sends.
 func tap(t *testing.T, name string, record io.Writer) string {
 	l, err := net.Listen("tcp", loopback)
@@ -201,6 +243,10 @@ func TestTLSIsNeverSilentlyLeftOut(t *testing.T) {
 	wantError(t, err, fabric.ErrInvalid, "no certificate")
 	_, err = newDomain(local("tcp").Hints, fabric.DomainAttr{TLS: &tls.Config{Certificates: secure.TLS.Certificates}})
 	wantError(t, err, fabric.ErrInvalid, "RootCAs")
+	credulous := secure.TLS.Clone()
+	credulous.InsecureSkipVerify = true
+	_, err = newDomain(local("tcp").Hints, fabric.DomainAttr{TLS: credulous})
+	wantError(t, err, fabric.ErrInvalid, "InsecureSkipVerify")
 
 	onEachProvider(t, func(t *testing.T, provider string) {
 		ctx, plain := bounded(t), openDomain(t, provider, fabric.MSG, fabric.DomainAttr{})
