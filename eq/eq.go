@@ -26,7 +26,7 @@ const (
 	// Shutdown says that the peer of a MSG endpoint is gone (FI_SHUTDOWN). Err is nil if it
 	// closed cleanly.
 	Shutdown
-	// PeerLost says that an RDM endpoint's connection to a peer has ended. Err says why, and
+	// PeerLost says that an RDM endpoint's session with a peer has ended. Err says why, and
 	// matches io.EOF if the peer closed cleanly. The next send dials again.
 	PeerLost
 	// Overrun marks the place where a full queue dropped events. Requests are never dropped.

@@ -12,7 +12,7 @@ import (
 const injected = Inject | NoCompletion
 
 // TryInject sends a copy of buf, of up to Info.InjectSize bytes (fi_inject). The buffer is the caller's
-// again on return. Success writes no entry. If the connection is lost with injects unconfirmed, there is
+// again on return. Success writes no entry. If the session ends with injects unconfirmed, there is
 // one entry for them all, and Close reports them.
 func (e *Endpoint) TryInject(buf []byte, to av.Addr) error {
 	return e.Post(&Op{Kind: OpSend, Flags: injected, Peer: to, Buf: buf})
@@ -114,6 +114,7 @@ func (e *Endpoint) Cancel(token any) bool {
 
 // Ready waits until a post to that peer has room, which is how to wait out [ErrAgain] without
 // spinning. It returns ErrAgain at once if the TxCQ is full, since only reading it can make room.
+// Like a post, it returns the [ErrUnreachable] that tells of an earlier session's loss, once.
 func (e *Endpoint) Ready(ctx context.Context, to av.Addr) error {
 	if err := e.usable(ctx); err != nil {
 		return err

@@ -54,6 +54,9 @@ func serve(ctx context.Context, address string) (err error) {
 func (s *store) answer(ctx context.Context, entry cq.Entry) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if err := s.ep.Ready(ctx, entry.Source); err != nil {
+		log.Print(err) // an earlier session's loss does not concern this request
+	}
 	var r request
 	var answer reply
 	err := json.Unmarshal(entry.Buf, &r)

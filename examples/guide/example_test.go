@@ -1,13 +1,16 @@
 package guide_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
@@ -69,6 +72,41 @@ func Example_tags() {
 	check(err)
 	fmt.Printf("%s\n", entry.Buf)
 	// Output: urgent
+}
+
+func Example_lateReply() {
+	const requestID = 7
+	ctx := context.Background()
+	alice, _, toBob, closeBoth := twoEndpoints(ctx)
+	defer closeBoth()
+
+	impatient, cancel := context.WithTimeout(ctx, time.Millisecond)
+	defer cancel()
+	_, err := alice.Do(impatient, &fabric.Op{Kind: fabric.OpRecvTagged, Flags: fabric.Discard, Peer: toBob, Tag: requestID, MaxAlloc: 1 << 20})
+	fmt.Println(errors.Is(err, fabric.ErrCanceled))
+	// Output: true
+}
+
+func Example_background() {
+	ctx := context.Background()
+	alice, bob, toBob, closeBoth := twoEndpoints(ctx)
+	defer closeBoth()
+	bulk := bytes.Repeat([]byte("bulk"), 1<<16)
+	region, err := bob.Domain().Register(make([]byte, len(bulk)), fabric.RegionAttr{RemoteWrite: true})
+	check(err)
+
+	check(alice.Post(&fabric.Op{Kind: fabric.OpWrite, Flags: fabric.Background, Peer: toBob, Remote: region.Remote(), Buf: bulk}))
+	check(alice.Send(ctx, []byte("urgent"), toBob))
+	_, err = alice.Do(ctx, &fabric.Op{Kind: fabric.OpSend, Flags: fabric.Fence, Peer: toBob, Buf: []byte("written")})
+	check(err)
+
+	for range 2 {
+		entry, err := bob.Recv(ctx, make([]byte, 64), av.Any)
+		check(err)
+		fmt.Printf("%s ", entry.Buf)
+	}
+	fmt.Println(bytes.Equal(region.Bytes(), bulk))
+	// Output: urgent written true
 }
 
 func Example_queues() {
