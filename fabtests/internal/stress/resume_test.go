@@ -65,8 +65,11 @@ func (b *breaker) relay(ctx context.Context, ends ...*net.TCPConn) {
 	for i, from := range ends {
 		both.Go(func() {
 			to, buf := ends[1-i], make([]byte, 32<<10)
-			for n, err := 0, error(nil); err == nil; {
-				n, err = from.Read(buf)
+			for {
+				n, err := from.Read(buf)
+				if err != nil {
+					break
+				}
 				if i == cut && b.armed.Load() {
 					if left -= n; left < 0 {
 						_, _ = to.Write(buf[:n+left])
