@@ -11,6 +11,7 @@ var providers = []string{"tcp", "shm"}
 func catalogue() []section {
 	return []section{
 		core(), noisy(), besideNetConn(), placements(), calls(), buffers(), load(), tails(), rest(), connections(), collectives(),
+		stoppedPeers(), besideTransfers(),
 		sweep("tcp", 1, 8*mib, 2), sweep("shm", 1, 8*mib, 2),
 	}
 }

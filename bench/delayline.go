@@ -22,12 +22,26 @@ const (
 	// The two hosts' addresses are of the range for benchmarks, and lead nowhere else.
 	farServer, farClient = "198.18.0.1", "198.18.0.2"
 	tunDevice            = "/dev/net/tun"
-	// Large packets and long queues keep the line from being the limit, and from losing anything.
-	lineMTU, lineQueue = 65535, 1 << 13
+	// A long queue keeps the device from losing anything.
+	lineQueue = 1 << 13
 	// socketBuffers are those of a host that is set up for long paths. Linux's default of 4 MiB for sending would
 	// hold every contender to 200 MB/s, and hide a library's own limit.
 	socketBuffers = "4096 131072 33554432"
 )
+
+// A path is what a line is like.
+type path struct {
+	roundTrip time.Duration
+	mtu       int
+	// With a rate, a packet that would wait for its turn longer than backlog is dropped, as by a switch.
+	bitsPerSecond float64
+	backlog       time.Duration
+}
+
+var paths = map[surroundings]path{
+	longPath:    {roundTrip: roundTrip, mtu: 65535}, // large packets keep the line from being the limit
+	gigabitPath: {mtu: 9000, bitsPerSecond: 1e9, backlog: 5 * time.Millisecond},
+}
 
 var delayLine = tool{name: "delay line", install: func(context.Context, workshop) (installed, error) {
 	if err := unix.Access(tunDevice, unix.R_OK|unix.W_OK); err != nil {
@@ -36,18 +50,19 @@ var delayLine = tool{name: "delay line", install: func(context.Context, workshop
 	return installed{}, nil
 }}
 
-// A line joins two network namespaces of its own, and holds each packet for half a round trip. Unlike netem,
+// A line joins two network namespaces of its own, and holds each packet as its path would. Unlike netem,
 // it needs nothing of the kernel but TUN.
 type line struct {
+	path
 	server, client lineEnd
 	carrying       sync.WaitGroup
 }
 
 type lineEnd struct{ namespace, tun *os.File }
 
-func openLine() (*line, error) {
-	l := new(line)
-	if err := errors.Join(l.server.open(farServer, farClient), l.client.open(farClient, farServer)); err != nil {
+func openLine(p path) (*line, error) {
+	l := &line{path: p}
+	if err := errors.Join(l.server.open(farServer, farClient, p.mtu), l.client.open(farClient, farServer, p.mtu)); err != nil {
 		_ = l.close() // a part of it was never opened
 		return nil, fmt.Errorf("the delay line: %w", err)
 	}
@@ -69,12 +84,21 @@ func (l *line) carry(from, to *os.File) {
 	inFlight := make(chan packet, lineQueue)
 	l.carrying.Go(func() {
 		defer close(inFlight)
-		for buf := make([]byte, lineMTU); ; {
+		var leaves time.Time // when the last packet has had its turn
+		for buf := make([]byte, l.mtu); ; {
 			n, err := from.Read(buf)
 			if err != nil {
 				return
 			}
-			inFlight <- packet{slices.Clone(buf[:n]), time.Now().Add(roundTrip / 2)}
+			if now := time.Now(); leaves.Before(now) {
+				leaves = now
+			} else if l.bitsPerSecond > 0 && leaves.Sub(now) > l.backlog {
+				continue
+			}
+			if l.bitsPerSecond > 0 {
+				leaves = leaves.Add(time.Duration(float64(8*n) / l.bitsPerSecond * float64(time.Second)))
+			}
+			inFlight <- packet{slices.Clone(buf[:n]), leaves.Add(l.roundTrip / 2)}
 		}
 	})
 	l.carrying.Go(func() {
@@ -85,7 +109,7 @@ func (l *line) carry(from, to *os.File) {
 	})
 }
 
-func (e *lineEnd) open(own, peer string) error {
+func (e *lineEnd) open(own, peer string, mtu int) error {
 	return inNetwork(nil, func() (err error) {
 		if e.namespace, err = os.Open(threadsNetwork); err != nil {
 			return err
@@ -103,7 +127,7 @@ func (e *lineEnd) open(own, peer string) error {
 			raise("lo"),
 			configure(name, unix.SIOCSIFADDR, address(own)),
 			configure(name, unix.SIOCSIFDSTADDR, address(peer)),
-			configure(name, unix.SIOCSIFMTU, integer(lineMTU)),
+			configure(name, unix.SIOCSIFMTU, integer(uint32(mtu))),
 			configure(name, unix.SIOCSIFTXQLEN, integer(lineQueue)),
 			raise(name))
 	})

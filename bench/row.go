@@ -71,9 +71,10 @@ const (
 	quiet surroundings = iota
 	noisyNeighbour
 	longPath
+	gigabitPath
 )
 
-var toolFor = map[surroundings]tool{noisyNeighbour: neighbour, longPath: delayLine}
+var toolFor = map[surroundings]tool{noisyNeighbour: neighbour, longPath: delayLine, gigabitPath: delayLine}
 
 // A placement says where the two ends run.
 type placement int

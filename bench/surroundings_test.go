@@ -17,7 +17,7 @@ func TestLineDelaysBothWays(t *testing.T) {
 	if os.Geteuid() != 0 {
 		testenv.Missing(t, "network namespaces need root")
 	}
-	l, err := openLine()
+	l, err := openLine(paths[longPath])
 	if err != nil {
 		testenv.Missing(t, "%v", err)
 	}

@@ -32,13 +32,13 @@ func (l *lab) prepare(ctx context.Context, r row) (venue, error) {
 			return v, errors.Join(err, stop())
 		}
 		v.clear = stop
-	case longPath:
-		path, err := openLine()
+	case longPath, gigabitPath:
+		line, err := openLine(paths[r.surroundings])
 		if err != nil {
 			return v, err
 		}
-		v.server.network, v.client.network = path.server.namespace, path.client.namespace
-		v.serverHost, v.clientHost, v.clear = farServer, farClient, path.close
+		v.server.network, v.client.network = line.server.namespace, line.client.namespace
+		v.serverHost, v.clientHost, v.clear = farServer, farClient, line.close
 	}
 	return v, nil
 }

@@ -14,8 +14,10 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,6 +35,7 @@ var (
 	warmup   = flag.Int("warmup", 100, "the number of calls before those")
 	size     = flag.Int("size", 64, "the `bytes` in a message")
 	stream   = flag.Bool("stream", false, "send the messages one way on a stream")
+	beside   = flag.Int("beside", 0, "keep so many `streams` of 4 MiB messages going meanwhile")
 )
 
 func main() {
@@ -82,6 +85,13 @@ func measure(ctx context.Context) (err error) {
 		run = streamAll
 	}
 	_, _ = rand.Read(payload) // it cannot fail
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	for range *beside {
+		streams.Go(func() { stop(streamAll(ctx, c, make([]byte, maxSize), math.MaxInt)) })
+	}
 	if err := run(ctx, c, payload, max(*warmup, 0)); err != nil {
 		return err
 	}

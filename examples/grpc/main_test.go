@@ -88,7 +88,7 @@ func TestDeadServerIsUnavailable(t *testing.T) {
 func TestProgram(t *testing.T) {
 	test := func(t *testing.T, network string) {
 		address := jobs.Start(t, nil, jobs.Self(t), "-network", network, "-listen", jobs.AnyPort()).Line()
-		for _, mode := range []string{"-stream=false", "-stream"} {
+		for _, mode := range []string{"-stream=false", "-stream", "-beside=1"} {
 			out := jobs.Start(t, nil, jobs.Self(t), "-network", network, "-dial", address, "-n", "20", "-warmup", "2", mode).Output()
 			var result struct{ Usec float64 }
 			if err := json.Unmarshal([]byte(out), &result); err != nil || result.Usec <= 0 {

@@ -23,6 +23,16 @@ const (
 	ManyPeers  Pattern = "manypeers"  // one polling endpoint answers Lanes others
 	Collective Pattern = "collective" // a barrier, or with a Size an allreduce
 	Idle       Pattern = "idle"       // one end waits in a receive, and the other sleeps
+
+	// In these the client stops the server's process, and times one thing.
+	Deadline      Pattern = "deadline"      // how long after its deadline a call returns
+	RegionClose   Pattern = "regionclose"   // Region.Close under the server's writes
+	StoppedSender Pattern = "stoppedsender" // a message's wait for Lanes receives that the server's have matched
+
+	// These time a small round trip, beside Lanes transfers of Size.
+	BesideReads  Pattern = "besidereads"
+	BesideWrites Pattern = "besidewrites" // with Background
+	BesideMapped Pattern = "besidemapped" // plain writes to Alloc memory, from another endpoint of the domain
 )
 
 // Carrier is what moves the messages.
@@ -70,6 +80,7 @@ type Result struct {
 	Collections float64 // of garbage, in each second
 	PeerKiB     float64 // resident, for each idle peer
 	CPUPercent  float64 // of one core
+	Transfer    float64 // the mean time of one of the transfers that a round trip runs beside
 }
 
 // Run is one end of a measurement. A server calls ready once a client can reach it.
@@ -88,6 +99,14 @@ func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
 		return collective(ctx, s, ready)
 	case ManyPeers:
 		return manyPeers(ctx, s, ready)
+	case Deadline:
+		return withPeer(ctx, s, ready, pastDeadline)
+	case RegionClose:
+		return withPeer(ctx, s, ready, closeUnderWriter)
+	case StoppedSender:
+		return withPeer(ctx, s, ready, behindStoppedSender)
+	case BesideReads, BesideWrites, BesideMapped:
+		return withPeer(ctx, s, ready, beside)
 	default:
 		return Result{}, fmt.Errorf("unknown pattern %q", s.Pattern)
 	}
