@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
@@ -25,6 +26,9 @@ type DomainAttr struct {
 	// are refused. It needs [CapTLS], a certificate, and the RootCAs that vouch for peers. A MSG
 	// listener needs it in [ListenAttr] too.
 	TLS *tls.Config
+	// Spin is how long a waiter polls, with nothing arriving, before it sleeps. Zero means FI_SPIN, or if that is not
+	// set, that it spins only while its waits are short. A negative time never spins.
+	Spin time.Duration
 }
 
 // Domain is the unit of locking and of progress (fid_domain), and the parent of endpoints, regions,
@@ -47,6 +51,9 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 		return nil, err
 	}
 	attr, err := f.domainAttr(&a)
+	if err == nil && a.Spin == 0 {
+		a.Spin, err = spinSetting.Duration()
+	}
 	if err != nil {
 		return nil, f.wrap("open domain", err)
 	}
@@ -55,6 +62,9 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 		return nil, f.wrap("open domain", err)
 	}
 	d := &Domain{fabric: f, inner: inner, loop: inner.Loop(), attr: a}
+	d.loop.Lock()
+	d.loop.SetSpin(a.Spin)
+	d.loop.Unlock()
 	if !f.children.Add(d) {
 		_ = d.Close()
 		return nil, f.wrap("open domain", fault.Closed("fabric"))

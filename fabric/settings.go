@@ -14,6 +14,11 @@ var providerSetting = settings.Setting{
 	Usage: `The providers to try, in order, such as "shm,tcp"; or those to avoid, such as "^verbs"`,
 }
 
+var spinSetting = settings.Setting{
+	Name: "FI_SPIN", Type: settings.TypeString,
+	Usage: `How long a waiter polls before it sleeps, such as "200us", or "off" (default: it adapts)`,
+}
+
 // Setting describes an environment variable that the library reads (fi_param).
 type Setting struct {
 	Name string
@@ -34,7 +39,7 @@ func Settings() []Setting {
 			all = append(all, Setting{Name: s.Name, Provider: provider, Type: s.Type, Usage: s.Usage, Value: s.Value()})
 		}
 	}
-	add("", providerSetting, settings.LogLevel)
+	add("", providerSetting, settings.LogLevel, spinSetting)
 	for _, r := range driver.Registered() {
 		add(r.Name, r.Settings...)
 	}

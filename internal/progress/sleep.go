@@ -113,6 +113,9 @@ func (l *Loop) block(ctx context.Context, signal *Signal) {
 		<-s.woken
 	}
 	l.woken--
+	if t := Now(); l.mode == Spinning {
+		l.budget.slept(t-max(l.lastSleep, l.budget.lastEnd), t)
+	}
 	l.spare.Put(s)
 }
 

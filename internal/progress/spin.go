@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	spinLimit = 100 * time.Microsecond
-	// After a spin fails, up to this many waits go without one.
-	maxSpinPenalty = 256
+	// After a spin fails, up to this many waits go without one, or more while the peer seems to need this core.
+	maxSpinPenalty   = 16
+	maxSharedPenalty = 256
+	slowYield        = 400 * time.Microsecond
 	// A yield that gave the core to some busy process cost milliseconds, so it is avoided for longer.
 	maxYieldPenalty = 16384
 	yieldsPerWait   = 2
 	// pollsPerCheck spreads the cost of reading the clock and the context.
-	pollsPerCheck = 64
+	pollsPerCheck = 32
 )
 
 var epoch = time.Now()
@@ -23,6 +24,8 @@ func Now() time.Duration { return time.Since(epoch) }
 
 type spinner struct {
 	spinning      bool
+	sharesCore    bool // the last yield has let the peer answer
+	budget        budget
 	spins, yields backoff
 }
 
@@ -41,6 +44,9 @@ func (b *backoff) fail(least, most int) {
 	b.penalty = min(max(2*b.penalty+1, least), most)
 	b.resting = b.penalty
 }
+
+// SetSpin fixes how long a waiter polls an idle source before it sleeps. Zero adapts, and less never spins.
+func (l *Loop) SetSpin(d time.Duration) { l.budget.fixed = d }
 
 // Wait runs the I/O until ready is true, ctx ends or the loop closes. Whoever makes ready
 // true must notify signal. The lock is held during every call of ready, but not in between.
@@ -66,11 +72,11 @@ func (l *Loop) Spin(ctx context.Context, ready func() bool, spinning *bool) (don
 		return true
 	}
 	// A goroutine that was just woken may be queued behind this one.
-	if l.mode == Cooperative || l.spinning || l.woken > 0 || l.closed {
+	if l.mode == Cooperative || l.spinning || l.woken > 0 || l.closed || l.budget.fixed < 0 {
 		return false
 	}
 	l.spinning, *spinning = true, true
-	if l.spins.allows() {
+	if l.spins.allows() || l.budget.fixed > 0 {
 		done = l.spin(ctx, ready)
 	} else {
 		done = l.yields.allows() && l.yieldCore(ready)
@@ -90,11 +96,15 @@ func (l *Loop) StopSpinning() {
 
 func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 	l.markPolled()
-	var deadline time.Duration
+	var checked, idle, idleSince time.Duration // all zero in a wait that is too short to time
 	for polls, worked := 1, true; ; polls++ {
 		worked = l.poll() || worked
 		if ready() {
-			l.spins.penalty /= 2
+			if l.spins.penalty /= 2; checked == 0 {
+				l.budget.add(fairWait)
+			} else {
+				l.budget.spun(idle, Now())
+			}
 			return true
 		}
 		if l.woken > 0 || l.closed {
@@ -107,17 +117,29 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 			continue
 		}
 		t := Now()
-		switch {
-		case ctx.Err() != nil:
+		if worked {
+			idleSince, worked = t, false
+		} else {
+			idle += t - checked
+		}
+		l.markPolled()
+		if checked = t; ctx.Err() != nil {
 			return false
-		case worked:
-			deadline, worked = t+spinLimit, false
-			l.markPolled()
-		case t > deadline:
-			l.spins.fail(1, maxSpinPenalty)
+		}
+		if t-idleSince > l.budget.limit() {
+			l.budget.spun(idle, t)
+			l.rest()
 			return false
 		}
 		l.yieldToRuntime(t, busyYieldPeriod)
+	}
+}
+
+func (l *Loop) rest() {
+	if l.sharesCore {
+		l.spins.fail(1, maxSharedPenalty)
+	} else {
+		l.spins.fail(1, maxSpinPenalty)
 	}
 }
 
@@ -136,11 +158,12 @@ func (l *Loop) yieldCore(ready func() bool) bool {
 		l.poll()
 		done = ready()
 	}
+	l.sharesCore = done
 	switch took := Now() - start; {
-	case took > 4*spinLimit:
-		l.yields.fail(maxSpinPenalty, maxYieldPenalty)
+	case took > slowYield:
+		l.yields.fail(maxSharedPenalty, maxYieldPenalty)
 	case !done:
-		l.yields.fail(1, max(maxSpinPenalty, l.yields.penalty))
+		l.yields.fail(1, max(maxSharedPenalty, l.yields.penalty))
 	default:
 		l.yields.penalty = max(0, l.yields.penalty-8)
 	}

@@ -2,11 +2,13 @@
 package settings
 
 import (
+	"cmp"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/go-ofi/gofabric/internal/fault"
@@ -94,6 +96,21 @@ func (s Setting) Int(unset, low, high int) (int, error) {
 		return 0, s.Bad("a whole number from " + strconv.Itoa(low) + " to " + strconv.Itoa(high))
 	}
 	return n, nil
+}
+
+// Duration returns the value, which has a unit. Unset or "auto" it is 0, and "off" or any zero is negative.
+func (s Setting) Duration() (time.Duration, error) {
+	text := strings.ReplaceAll(s.word(), " ", "")
+	if on, err := s.Bool(true); text == "" || text == "auto" {
+		return 0, nil
+	} else if !on && err == nil || text == "never" || text == "-1" {
+		return -1, nil
+	}
+	d, err := time.ParseDuration(strings.Replace(text, "sec", "s", 1))
+	if err != nil {
+		return 0, s.Bad(`a time with its unit, such as 200us or 5ms; "off"; or "auto"`)
+	}
+	return cmp.Or(d, -1), nil
 }
 
 // Bool returns the value, or unset.

@@ -1,0 +1,54 @@
+package progress
+
+import "time"
+
+// A waiter spins while that pays: while its waits are on average no longer than a sleep costs, plus the work
+// between them. What short waits save is spent on the odd long one. Otherwise a host that takes the CPU away for
+// a moment would send one end to sleep, whose slow waking sends the other, and the two would never recover.
+const (
+	// fairWait is about what it costs to sleep and be woken.
+	fairWait = 50 * time.Microsecond
+	// mostEarned bounds what one wait can save, since a caller may have been idle rather than at work.
+	mostEarned  = 3 * fairWait
+	longestSpin = time.Millisecond
+	mostSaved   = 4 * longestSpin
+	// idleShare is the part of the time asleep that is saved too, so that two sleepers try again now and then.
+	idleShare = 64
+)
+
+// budget says how long a waiter may spin.
+type budget struct {
+	fixed    time.Duration // the user's choice; zero adapts
+	saved    time.Duration
+	spending bool          // from when half of mostSaved is there, until none is
+	lastEnd  time.Duration // of the last wait that read the clock
+}
+
+// limit returns how long the source may be idle before a spin fails.
+func (b *budget) limit() time.Duration {
+	switch {
+	case b.fixed != 0:
+		return b.fixed
+	case b.spending:
+		return longestSpin
+	}
+	return fairWait
+}
+
+func (b *budget) add(d time.Duration) {
+	b.saved = max(0, min(b.saved+d, mostSaved))
+	b.spending = b.saved >= mostSaved/2 || b.spending && b.saved > 0
+}
+
+// spun accounts for a spin that was idle for so long.
+func (b *budget) spun(idle, end time.Duration) {
+	if earned := min(fairWait+end-b.lastEnd-idle, mostEarned); b.spending || earned > idle {
+		b.add(earned - idle)
+	}
+	b.lastEnd = end
+}
+
+func (b *budget) slept(d, end time.Duration) {
+	b.add(d / idleShare)
+	b.lastEnd = end
+}
