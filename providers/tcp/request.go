@@ -28,7 +28,7 @@ func (r *request) read() (err error) {
 	}
 	plain := r.conn
 	if r.own.TLS != nil {
-		r.conn, r.serverName = tls.Server(plain, r.own.TLS), r.own.TLS.ServerName
+		r.conn, r.serverName = tls.Server(&carrier{Conn: plain}, r.own.TLS), r.own.TLS.ServerName
 	}
 	r.theirs, err = cwire.ReadControl(r.conn)
 	var notTLS tls.RecordHeaderError

@@ -60,7 +60,7 @@ func tlsClient(conn net.Conn, config *tls.Config, host string) net.Conn {
 		config = config.Clone()
 		config.ServerName = host
 	}
-	return tls.Client(conn, config)
+	return tls.Client(&carrier{Conn: conn}, config)
 }
 
 // credentials is the certificate that a peer has shown.
@@ -107,7 +107,7 @@ func explainTLS(err error) error {
 // bare returns the socket under conn, whose Close never waits to write an alert.
 func bare(conn net.Conn) net.Conn {
 	if secure, ok := conn.(*tls.Conn); ok {
-		return secure.NetConn()
+		return secure.NetConn().(*carrier).Conn
 	}
 	return conn
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
@@ -24,7 +25,8 @@ type transport struct {
 	relays relays
 	soon   []func() // for the next Poll
 	// input is where every link reads, so that an idle one needs no buffer.
-	input []byte
+	input  []byte
+	sealed *bufpool.Buffer // the same, before TLS
 }
 
 func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Transport, error) {
@@ -37,7 +39,7 @@ func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Tr
 	if t.tls, err = mutual(config); err != nil {
 		return nil, err
 	}
-	if t.tls == nil && !o.portable {
+	if !o.portable {
 		if t.poller, err = newPoller(host.Loop.Wake); err != nil {
 			return nil, fault.Remedy(err)
 		}
@@ -99,7 +101,7 @@ func (t *transport) Close() error {
 func (t *transport) newLink(m *meeting, kind driver.EndpointType) (link.Link, error) {
 	s := &stream{transport: t, seen: m.seen()}
 	var l cpeer.Stream = s
-	conn, isTCP := m.conn.(*net.TCPConn)
+	conn, isTCP := bare(m.conn).(*net.TCPConn)
 	if isTCP && !m.theirs.Native { // the only sign of life that a C peer gives
 		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3})
 	}
@@ -109,6 +111,9 @@ func (t *transport) newLink(m *meeting, kind driver.EndpointType) (link.Link, er
 	case t.poller != nil && isTCP:
 		s.local = m.remote.Addr().IsLoopback()
 		s.socket, err = t.poller.adopt(conn, s.local)
+		if session, ok := m.conn.(*tls.Conn); ok {
+			s.socket, l = newSecureSocket(s.socket, session), bufferedStream{s}
+		}
 	default:
 		s.socket, l = t.relays.adopt(m.conn), bufferedStream{s}
 	}
