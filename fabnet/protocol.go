@@ -14,7 +14,7 @@ import (
 // reader refills with empty tagged messages whose tag is the amount.
 //
 // The window keeps all that was written inside the peer's credit, so it arrives whether or not the peer
-// reads, as it would in a socket's buffer.
+// reads, as it would in a socket's buffer. That credit is four times the window, and grows with the round trip too.
 const (
 	magic    = "fabnet"
 	version  = 1
@@ -22,6 +22,9 @@ const (
 
 	chunkSize = 8 << 10
 	window    = 1 << 20
+	// On a long path a writer goes beyond the window, by up to what fastestPath holds, in bytes a second.
+	maxWindow   = 32 << 20
+	fastestPath = 2e9
 	// leastCharge bounds the number of messages in a window.
 	leastCharge = 128
 	refillAt    = window / 8
@@ -37,7 +40,7 @@ func endpointAttr() fabric.EndpointAttr {
 	const messages = 2 * window / leastCharge
 	return fabric.EndpointAttr{
 		PeerTimeout: peerTimeout, HandshakeTimeout: peerTimeout, NoGather: true,
-		TxDepth: messages, PeerEnvelopes: messages, PeerBytes: 4 * window,
+		TxDepth: messages, PeerEnvelopes: messages,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
@@ -18,12 +19,16 @@ type writer struct {
 	chunk    int
 
 	mu       sync.Mutex
-	credit   int // what is left of the window
+	window   int
+	credit   int // what is left of it
 	finished bool
+
+	pathHolds int // bytes
+	askedAt   time.Time
 }
 
 func (w *writer) init(ep *fabric.Endpoint) {
-	w.ep, w.chunk, w.credit = ep, max(1, min(chunkSize, ep.Info().InjectSize)), window
+	w.ep, w.chunk, w.window, w.credit = ep, max(1, min(chunkSize, ep.Info().InjectSize)), window, window
 	w.deadline.renew()
 }
 
@@ -71,11 +76,24 @@ func (w *writer) awaitRefill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if refill.Tag > uint64(window-w.credit) {
-		return fmt.Errorf("the peer confirmed %d bytes, of %d that were sent", refill.Tag, window-w.credit)
+	if refill.Tag > uint64(w.window-w.credit) {
+		return fmt.Errorf("the peer confirmed %d bytes, of %d that were sent", refill.Tag, w.window-w.credit)
 	}
 	w.credit += int(refill.Tag)
+	w.grow(int(refill.Tag))
 	return nil
+}
+
+// grow widens the window by what the peer has just read, so that it doubles each round trip until the path is full.
+func (w *writer) grow(by int) {
+	if time.Since(w.askedAt) > time.Second {
+		w.askedAt = time.Now()
+		if peers := w.ep.Peers(); len(peers) > 0 && len(peers[0].Paths) > 0 {
+			w.pathHolds = int(min(peers[0].Paths[0].RTT.Seconds()*fastestPath, maxWindow))
+		}
+	}
+	by = max(0, min(by, w.pathHolds-w.window))
+	w.window, w.credit = w.window+by, w.credit+by
 }
 
 // finish ends the stream. That takes no credit, so it never waits.

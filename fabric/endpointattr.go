@@ -56,7 +56,8 @@ type EndpointAttr struct {
 	RxDepth int
 	// PeerBytes and PeerEnvelopes are each peer's credit, in bytes and in messages: how much this endpoint
 	// holds of its unexpected messages, which no receive has matched. Beyond the bytes a send is a rendezvous,
-	// and completes after its match. Beyond the messages it waits at the sender. Zero means 4 MiB and 4096.
+	// and completes after its match. Beyond the messages it waits at the sender. Zero means 4 MiB and 4096,
+	// and on a long path the bytes grow with the round trip, up to a sixteenth of MaxKeptBytes.
 	PeerBytes, PeerEnvelopes int
 	// MaxKeptBytes caps the credit of all peers together, apart from 32 KiB that each always has.
 	// Zero means 1 GiB.
@@ -85,7 +86,7 @@ func (d *Domain) newEndpoint(t EndpointType, a *EndpointAttr) (*Endpoint, driver
 	e.info.Type = t
 	e.timeout = min(orDefault(a.PeerTimeout, defaultPeerTimeout), longestTimeout)
 	attr := driver.EndpointAttr{
-		Source: strings.TrimSpace(a.Source), Changed: &e.changed, NoCoalesce: a.NoGather,
+		Source: strings.TrimSpace(a.Source), Changed: &e.changed, NoCoalesce: a.NoGather, GrowsCredit: a.PeerBytes == 0,
 		PeerTimeout:      e.timeout,
 		HandshakeTimeout: min(orDefault(a.HandshakeTimeout, handshakeTimeouts*e.timeout), longestTimeout),
 		TxDepth:          orDefault(a.TxDepth, defaultTxDepth),

@@ -29,6 +29,7 @@ type EndpointAttr struct {
 
 	TxDepth, RxDepth int
 	PeerBytes        int
+	GrowsCredit      bool // beyond PeerBytes, which the user has not set
 	PeerEnvelopes    int
 	MaxKeptBytes     int
 	MaxPeers         int

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/engine/flow"
@@ -10,6 +11,8 @@ import (
 // This file runs package flow for the receiver.
 
 const (
+	// fastestPath, in bytes a second, bounds the credit that a long round trip is given.
+	fastestPath = 4e9
 	// fullQueueTick is how often a session that waits for the RxCQ to be read looks at it.
 	fullQueueTick = 5 * time.Millisecond
 	// fullCreditWarning is how long a peer is without credit before that is logged.
@@ -49,6 +52,9 @@ func (c *conn) chargeNotice() bool {
 func (c *conn) grant() {
 	e, box := c.ep, c.ep.inbox
 	queueFull := e.Rx.CQ.Full() && e.Rx.CQ.Len() >= e.PeerEnvelopes
+	if e.GrowsCredit && c.window.Turned() {
+		c.window.Grow(int(min(max(c.Path().RTT, c.RoundTrip()).Seconds()*fastestPath, math.MaxInt32)))
+	}
 	limits, answer, tell := c.window.Grant(!queueFull)
 	if c.grantDue = false; tell {
 		h := wire.Header{Kind: wire.Credit, Tag: limits.Messages, Size: limits.Bytes, Data: limits.Notices}

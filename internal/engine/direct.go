@@ -54,8 +54,13 @@ func (e *endpoint) TryAccess(to *addr.Record, buf []byte, piece *driver.Piece, k
 			return false
 		}
 	}
-	if !c.direct || !isDirect(kind, piece) || !c.accessesDone() ||
-		piece.Offset > piece.Remote.Len || uint64(len(buf)) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
+	if piece.Offset > piece.Remote.Len || uint64(len(buf)) > piece.Remote.Len-piece.Offset || piece.Remote.Base > ^piece.Remote.Len {
+		return false
+	}
+	if !c.direct || !isDirect(kind, piece) {
+		return kind == driver.OpWrite && c.tryWrite(to, buf, piece, flags, call, token)
+	}
+	if !c.accessesDone() {
 		return false
 	}
 	switch c.reach(kind, piece, buf, true) {

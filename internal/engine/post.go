@@ -49,6 +49,29 @@ func (e *endpoint) TrySend(to *addr.Record, buf []byte, tag uint64, kind driver.
 	return true
 }
 
+// tryWrite is TrySend for a write that nobody waits to hear has been applied.
+func (c *conn) tryWrite(to *addr.Record, buf []byte, piece *driver.Piece, flags driver.Flags, call *driver.Call, token any) bool {
+	e := c.ep
+	if call != nil || e.successIsSeen(flags, token) {
+		return false
+	}
+	h := wire.Header{Kind: wire.Write, NPieces: 1, Len: len(buf), Size: uint64(len(buf))}
+	h.Pieces[0] = wire.Piece{Addr: piece.Remote.Base + piece.Offset, Len: h.Size, Key: piece.Remote.Key}
+	coalesce := c.coalesces(flags, nil)
+	if c.Send(&h, buf, coalesce); coalesce {
+		c.Wake()
+	}
+	c.Reported()
+	c.count(driver.OpWrite, len(buf))
+	if c.lastAccess = c.LastSent(); flags&driver.NoCompletion != 0 {
+		c.lastInject = c.lastAccess
+	}
+	if entry := e.Tx.Complete(nil, flags, nil); entry != nil {
+		entry.Token, entry.Flags, entry.Len, entry.Source = token, driver.OpWrite.EntryFlags(), len(buf), c.peer.addressed(to)
+	}
+	return true
+}
+
 // unblocked returns the session that a transmit to r would start on at once, or nil.
 func (e *endpoint) unblocked(r *addr.Record) *conn {
 	p := e.known(r)

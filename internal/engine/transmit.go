@@ -121,7 +121,7 @@ func (t *transmit) load(op *driver.Op) {
 			t.tag = 0
 		}
 	case driver.OpWrite:
-		t.frame, t.from, t.unsent, t.wantAck = wire.Write, t.memory, op.Len, t.successIsSeen()
+		t.frame, t.from, t.unsent, t.wantAck = wire.Write, t.memory, op.Len, t.peer.ep.successIsSeen(t.flags, t.entry.Token)
 	case driver.OpRead:
 		t.frame = wire.Read
 	default:
@@ -134,14 +134,14 @@ func (t *transmit) load(op *driver.Op) {
 }
 
 // successIsSeen reports whether anyone can tell when a write or an atomic has been applied.
-func (t *transmit) successIsSeen() bool {
-	unseen := t.flags&injected == injected && t.entry.Token == nil && t.peer.ep.Tx.Counter == nil
-	return t.flags&driver.Local == 0 && !unseen
+func (e *endpoint) successIsSeen(flags driver.Flags, token any) bool {
+	unseen := flags&injected == injected && token == nil && e.Tx.Counter == nil
+	return flags&driver.Local == 0 && !unseen
 }
 
 func (t *transmit) loadAtomic(op *driver.Op) {
 	t.frame, t.tag, t.data = wire.Atomic, uint64(op.Atomic), uint64(op.Datatype)
-	t.wantAck = op.Kind == driver.OpAtomic && t.successIsSeen()
+	t.wantAck = op.Kind == driver.OpAtomic && t.peer.ep.successIsSeen(t.flags, t.entry.Token)
 	t.copy = bufpool.Get(op.Len + len(op.Compare))
 	t.unsent = t.memory.read(t.copy.Bytes)
 	t.unsent += copy(t.copy.Bytes[t.unsent:], op.Compare)

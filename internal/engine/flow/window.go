@@ -49,6 +49,7 @@ type Window struct {
 	limits              Limits
 	notices, lowNotices int
 	wanted              int
+	spent               int // bytes, since the limit last grew or could not
 	asked               bool
 	used                bool // the peer has sent something, so it gets more than the floor
 	begun               bool
@@ -64,8 +65,25 @@ func (w *Window) Left() Amount { return w.left }
 func (w *Window) Spend(a Amount) {
 	w.left.Messages -= a.Messages
 	w.left.Bytes -= a.Bytes
+	w.spent += a.Bytes
 	w.pool.granted -= a.cost()
 	w.used = true
+}
+
+// Turned reports, once each time, that half of the peer's limit of bytes has come, and the receiver keeps up.
+func (w *Window) Turned() bool {
+	limit := w.account.limit.Bytes
+	if w.spent < limit/2 {
+		return false
+	}
+	w.spent = 0
+	return w.account.held.Bytes < limit/2
+}
+
+// Grow doubles that limit, if it is less than the bytes that the path can hold.
+func (w *Window) Grow(inFlight int) {
+	limit := &w.account.limit.Bytes
+	*limit = max(*limit, min(2**limit, inFlight, w.pool.Cap/16))
 }
 
 // Low reports whether a Grant is due.
