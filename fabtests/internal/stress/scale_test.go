@@ -29,7 +29,8 @@ func echoServer(t testing.TB) *fabric.Endpoint {
 
 // connectPeers connects peers from four processes to server, and returns what each costs it once idle.
 func connectPeers(t testing.TB, server *fabric.Endpoint, peers int) (bytesEach int) {
-	const allowed = 4 << 10
+	const perPeer, fixed = 4 << 10, 512 << 10 // the first peer also brings the domain's buffers and stacks
+	allowed := perPeer + fixed/peers
 	var clients [4]*process
 	for i := range clients {
 		clients[i] = start(t, nil, local("tcp"), "FI_LOG_LEVEL=warn")
