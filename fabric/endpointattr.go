@@ -27,6 +27,10 @@ type EndpointAttr struct {
 	// place of Source. Once the endpoint has opened it owns the socket, and closes it. Providers other
 	// than tcp only take its address.
 	Listener net.Listener
+	// Advertise is the host, or host:port, to put in an RDM endpoint's Name, if peers reach it through NAT. A host
+	// name is resolved once. Empty means FI_TCP_ADVERTISE, which gives a host for all endpoints and listeners, each
+	// with its own port, or else an address of this host. Only tcp names use it.
+	Advertise string
 
 	// AV, TxCQ, RxCQ and EQ may be shared with other endpoints. For each that is nil the endpoint opens
 	// one of its own, and closes it.
@@ -86,7 +90,7 @@ func (d *Domain) newEndpoint(t EndpointType, a *EndpointAttr) (*Endpoint, driver
 	e.info.Type = t
 	e.timeout = min(orDefault(a.PeerTimeout, defaultPeerTimeout), longestTimeout)
 	attr := driver.EndpointAttr{
-		Source: strings.TrimSpace(a.Source), Changed: &e.changed, NoCoalesce: a.NoGather, GrowsCredit: a.PeerBytes == 0,
+		Source: strings.TrimSpace(a.Source), Advertise: strings.TrimSpace(a.Advertise), Changed: &e.changed, NoCoalesce: a.NoGather, GrowsCredit: a.PeerBytes == 0,
 		PeerTimeout:      e.timeout,
 		HandshakeTimeout: min(orDefault(a.HandshakeTimeout, handshakeTimeouts*e.timeout), longestTimeout),
 		TxDepth:          orDefault(a.TxDepth, defaultTxDepth),

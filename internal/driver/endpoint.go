@@ -19,6 +19,9 @@ type EndpointAttr struct {
 	Events Events
 	Shared Endpoint // from RecvSharer, or nil
 
+	// Advertise is as in ListenAttr.
+	Advertise string
+
 	// Changed is to be notified when Drained may give a new answer, or a post that had no room may have some,
 	// unless that waits among a peer's Waiters.
 	Changed *progress.Signal

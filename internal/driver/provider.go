@@ -42,6 +42,7 @@ type ListenAttr struct {
 	DomainAttr
 	Source        string
 	Adopt         net.Listener // a bound socket for tcp to take over, or nil; Source is its address
+	Advertise     string       // the host, or host:port, for tcp to put in the name, or ""
 	MaxHandshakes int
 	Timeout       time.Duration // for a dialler to finish its half of the handshake
 }

@@ -74,12 +74,13 @@ type seen struct {
 	local, from  netip.AddrPort
 	untranslated bool // the peer sees its end of the connection as this end does
 	wildcard     bool
+	port         uint16       // that a dialler has bound, which its name need not have
 	credentials  *credentials // with TLS
 }
 
 func (m *meeting) seen() *seen {
 	return &seen{
-		local: m.local, from: m.remote, wildcard: m.theirs.Features&cwire.Wildcard != 0,
+		local: m.local, from: m.remote, port: m.greeting.Port, wildcard: m.theirs.Features&cwire.Wildcard != 0,
 		untranslated: m.greeting.Local == netip.AddrPortFrom(m.remote.Addr().WithZone(""), m.remote.Port()),
 		credentials:  credentialsOf(m.conn, m.serverName),
 	}
@@ -98,8 +99,8 @@ func (s *seen) Identify(name string) (id link.Identity, err error) {
 		claimed = apparent
 	}
 	id.Name, id.Verified = netaddr.Format(scheme, claimed), !elsewhere && (claimed == apparent || s.untranslated && from.IsLoopback())
-	if s.untranslated && claimed != apparent && s.wildcard {
-		id.Alias = netaddr.Format(scheme, apparent)
+	if direct := netip.AddrPortFrom(from, s.port); s.untranslated && claimed != direct && s.wildcard {
+		id.Alias = netaddr.Format(scheme, direct)
 	}
 	if c := s.credentials; c != nil {
 		id.Covers, id.Principal = c.covers, c.principal()

@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,10 @@ func listen(info driver.Info, kind driver.EndpointType, a driver.ListenAttr, off
 	if err != nil {
 		return nil, err
 	}
+	known, err := advertised(ctx, a.Advertise, public)
+	if err != nil {
+		return nil, err
+	}
 	socket := a.Adopt
 	if socket == nil {
 		if socket, err = bindSocket(ctx, bind); err != nil {
@@ -40,8 +45,33 @@ func listen(info driver.Info, kind driver.EndpointType, a driver.ListenAttr, off
 	}
 	port := netaddr.AddrPort(socket.Addr()).Port()
 	l := &listener{ListenAttr: a, kind: kind, offer: offer, bound: netip.AddrPortFrom(bind.Addr(), port), pid: rand.Uint32() | 1}
-	l.Acceptor = acceptor.Start(socket, netaddr.Format(scheme, netip.AddrPortFrom(public, port)), a.MaxHandshakes, a.Logger, l.greet)
+	name := netaddr.Format(scheme, netip.AddrPortFrom(known.Addr(), cmp.Or(known.Port(), port)))
+	l.Acceptor = acceptor.Start(socket, name, a.MaxHandshakes, a.Logger, l.greet)
 	return l, nil
+}
+
+// advertised returns what a listener at own is known by. Port 0 stands for the one that it binds.
+func advertised(ctx context.Context, given string, own netip.Addr) (netip.AddrPort, error) {
+	text := given
+	if text == "" && !own.IsLoopback() { // no NAT leads to loopback
+		text = advertiseSetting.Text()
+	}
+	if text == "" {
+		return netip.AddrPortFrom(own, 0), nil
+	}
+	a, err := netaddr.Source(ctx, scheme, text)
+	if ip := a.Addr(); err == nil && (!ip.IsValid() || ip.IsUnspecified() || ip.IsMulticast()) {
+		err = fault.Invalid("%q is no host that a peer could dial", text)
+	}
+	switch {
+	case err != nil && given != "":
+		return a, fmt.Errorf("EndpointAttr.Advertise: %w", err)
+	case err != nil:
+		return a, fmt.Errorf("%s: %w", advertiseSetting.Name, err)
+	case given == "" && a.Port() != 0:
+		return a, advertiseSetting.Bad("a host without a port, since each endpoint has its own")
+	}
+	return a, nil
 }
 
 func bindSocket(ctx context.Context, bind netip.AddrPort) (net.Listener, error) {

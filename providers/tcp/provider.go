@@ -17,7 +17,7 @@ const scheme = "tcp"
 func init() {
 	driver.Register(driver.Registration{
 		Name: scheme, Provider: provider{},
-		Settings: []settings.Setting{ifaceSetting, lowPortSetting, highPortSetting, portableSetting},
+		Settings: []settings.Setting{ifaceSetting, advertiseSetting, lowPortSetting, highPortSetting, portableSetting},
 	})
 }
 

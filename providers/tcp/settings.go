@@ -11,6 +11,8 @@ import (
 var (
 	ifaceSetting = settings.Setting{Name: "FI_TCP_IFACE", Type: settings.TypeString, List: true,
 		Usage: "The interface, address or subnet to use, or a list of them (default: the best one)"}
+	advertiseSetting = settings.Setting{Name: "FI_TCP_ADVERTISE", Type: settings.TypeString,
+		Usage: "The host to put in names, if peers reach this one through NAT; the ports stay (default: its own address)"}
 	lowPortSetting = settings.Setting{Name: "FI_TCP_PORT_LOW_RANGE", Type: settings.TypeInteger,
 		Usage: "The lowest port for a listener that asks for none (default: any)"}
 	highPortSetting = settings.Setting{Name: "FI_TCP_PORT_HIGH_RANGE", Type: settings.TypeInteger,

@@ -62,7 +62,7 @@ func (d *Directory) Listen() (name string, err error) {
 	defer close(named)
 	d.listener, err = d.Transport.Listen(driver.ListenAttr{
 		DomainAttr: driver.DomainAttr{Logger: d.Logger},
-		Source:     d.Source, Adopt: d.Adopt, MaxHandshakes: d.MaxHandshakes, Timeout: d.PeerTimeout,
+		Source:     d.Source, Advertise: d.Advertise, Adopt: d.Adopt, MaxHandshakes: d.MaxHandshakes, Timeout: d.PeerTimeout,
 	}, func(r link.Request) {
 		<-named
 		d.answer(r)
