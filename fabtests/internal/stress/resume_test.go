@@ -60,6 +60,9 @@ func (b *breaker) relay(ctx context.Context, ends ...*net.TCPConn) {
 	defer closeAll()
 	defer context.AfterFunc(ctx, closeAll)()
 	cut, left := rand.IntN(2), rand.IntN(1<<(10+rand.IntN(10)))
+	// A dialler that hears nothing in its handshake can only wait for a timeout.
+	const handshake = 8 << 10
+	told := [][]*net.TCPConn{ends, ends[:1], ends[1:]}[rand.IntN(2+min(1, left/handshake))]
 	var broken atomic.Bool
 	var both sync.WaitGroup
 	for i, from := range ends {
@@ -75,7 +78,7 @@ func (b *breaker) relay(ctx context.Context, ends ...*net.TCPConn) {
 						_, _ = to.Write(buf[:n+left])
 						broken.Store(true)
 						b.breaks.Add(1)
-						breakOff(ends)
+						breakOff(told)
 						break
 					}
 				}
@@ -91,7 +94,7 @@ func (b *breaker) relay(ctx context.Context, ends ...*net.TCPConn) {
 }
 
 func breakOff(ends []*net.TCPConn) {
-	for _, end := range ends[:1+rand.IntN(2)] {
+	for _, end := range ends {
 		if rand.IntN(2) == 0 {
 			_ = end.SetLinger(0)
 		}
@@ -104,6 +107,7 @@ func TestSessionsResume(t *testing.T) {
 	authority := certify(t, nil, "")
 	for name, secure := range map[string]*tls.Config{"plain": nil, "TLS": config(certify(t, &authority, "127.0.0.1"), authority)} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			ctx := bounded(t)
 			client := openIn(t, openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: secure}), fabric.EndpointAttr{PeerTimeout: patience})
 			server := openIn(t, openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: secure}), fabric.EndpointAttr{PeerTimeout: patience})
@@ -169,8 +173,10 @@ func (l *traffic) post(ctx context.Context, enough func() bool) error {
 			return err
 		}
 		if n%3 == 0 {
-			if old, err := fabric.FetchAdd(ctx, l.from, l.peer, l.count.Remote(), 0, uint64(3)); err != nil || old != uint64(n) {
-				return errors.Join(err, fmt.Errorf("in round %d the count was %d", n, old))
+			if old, err := fabric.FetchAdd(ctx, l.from, l.peer, l.count.Remote(), 0, uint64(3)); err != nil {
+				return err
+			} else if old != uint64(n) {
+				return fmt.Errorf("in round %d the count was %d", n, old)
 			}
 		}
 	}
