@@ -31,7 +31,7 @@ func stoppedPeers() section {
 func besideTransfers() section {
 	const transfers = 8
 	s := section{title: "Beside long transfers", intro: "The time is that of a whole round trip of 1 KiB, which shares its connection with " +
-		"the transfers. On shm the figure is a percentage of the write's time, and the target bounds it."}
+		"the transfers. On shm the figure is a percentage of the write's time, and the target bounds it. That row keeps three threads busy."}
 	add := func(kind, title string, pattern workload.Pattern) {
 		s.rows = append(s.rows, row{
 			name: "beside/tcp/" + kind, title: "tcp at 1 Gbit/s, beside eight 4 MiB " + title,
@@ -42,9 +42,12 @@ func besideTransfers() section {
 	}
 	add("reads", "reads", workload.BesideReads)
 	add("writes", "writes with Background", workload.BesideWrites)
+	mapped := workload.Spec{Pattern: workload.BesideMapped, Provider: "shm", Size: 512 * mib}
+	apart := mapped
+	apart.Apart = true
 	s.rows = append(s.rows, row{
 		name: "beside/shm/write", title: "shm, beside a 512 MiB write to Alloc memory, %", placement: unpinned,
-		ours:   worker(ourName, workload.Spec{Pattern: workload.BesideMapped, Provider: "shm", Size: 512 * mib}),
+		ours: worker(ourName, mapped), baselines: []contender{worker("in another domain", apart)},
 		figure: func(r workload.Result) float64 { return 100 * r.Usec / r.Transfer },
 		target: 1, absolute: true, fixed: job{warmup: 2, iterations: 2},
 	})

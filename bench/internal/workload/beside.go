@@ -78,7 +78,13 @@ func (m *meeting) besideOwnTransfers() (Result, error) {
 // besideMappedWrites weights each round trip by its length, which gives the one that a random moment falls in.
 // In a plain mean, the quick ones between two writes would hide one that had waited for a whole write.
 func (m *meeting) besideMappedWrites() (r Result, err error) {
-	ep, err := m.ep.Domain().OpenEndpoint(fabric.EndpointAttr{Source: m.anyPort()})
+	neighbour := m.ep
+	if m.Apart {
+		if neighbour, err = m.open(m.ctx, m.Spec, m.anyPort()); err != nil {
+			return r, err
+		}
+	}
+	ep, err := neighbour.Domain().OpenEndpoint(fabric.EndpointAttr{Source: m.anyPort()})
 	if err != nil {
 		return r, err
 	}

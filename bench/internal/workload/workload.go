@@ -70,6 +70,7 @@ type Spec struct {
 	Touch              bool // write all of each message before it is sent, and read all that arrives
 	Garbage            bool // allocate for each message, over a live heap
 	IdlePeers          int  // attached to the server besides the client
+	Apart              bool // BesideMapped makes its round trips in another domain, so that only the cores are shared
 }
 
 // Result is what one end measured. Times are in microseconds for one transfer, which is half a round trip.
