@@ -11,8 +11,8 @@ type blocks struct {
 }
 
 // cut divides buf among all ranks.
-func (g *Group) cut(buf []byte, elementSize int) blocks {
-	return blocks{buf: buf, elementSize: elementSize, count: g.size, ring: g.size}
+func (c *communicator) cut(buf []byte, elementSize int) blocks {
+	return blocks{buf: buf, elementSize: elementSize, count: c.size, ring: c.size}
 }
 
 func (b *blocks) offset(index int) int {
@@ -32,10 +32,10 @@ func (b *blocks) span(rank, count int) span {
 // allgather gives every rank all blocks, each of which starts at its own rank. It is Bruck's algorithm, in
 // place: the run of blocks that a rank has doubles in each step, and no block arrives twice. What arrives goes
 // to into, which is b except on a rank that has them all already.
-func (g *Group) allgather(ctx context.Context, b, into blocks) error {
-	for have := 1; have < g.size; have *= 2 {
-		count, from := min(have, g.size-have), g.at(have)
-		if err := g.exchange(ctx, b.span(g.rank, count), g.at(-have), into.span(from, count), from); err != nil {
+func (c *communicator) allgather(ctx context.Context, b, into blocks) error {
+	for have := 1; have < c.size; have *= 2 {
+		count, from := min(have, c.size-have), c.at(have)
+		if err := c.exchange(ctx, b.span(c.rank, count), c.at(-have), into.span(from, count), from); err != nil {
 			return err
 		}
 	}

@@ -1,13 +1,8 @@
 package group
 
-import (
-	"context"
-	"fmt"
+import "fmt"
 
-	"github.com/go-ofi/gofabric/fabric"
-)
-
-// kind says which collective a message is of. Its values travel in tags.
+// kind says which collective a call is.
 type kind uint8
 
 const (
@@ -20,60 +15,90 @@ const (
 	kindAlltoall
 	kindReduce
 	kindAllreduce
+	kindReduceScatter
+	kindSplit
 )
 
 func (k kind) String() string {
-	names := [...]string{"Join", "Barrier", "Broadcast", "Gather", "Scatter", "Allgather", "Alltoall", "Reduce", "Allreduce"}
+	names := [...]string{
+		"Join", "Barrier", "Broadcast", "Gather", "Scatter", "Allgather", "Alltoall", "Reduce", "Allreduce", "ReduceScatter", "Split",
+	}
 	if k < kindJoin || int(k) > len(names) {
 		return fmt.Sprintf("collective %d", uint8(k))
 	}
 	return names[k-1]
 }
 
-// call is what all ranks must agree on in one collective. Messages between two ranks keep their order, so the
-// tag is not needed for matching. It carries the call instead, for the receiver to compare with its own.
+// rooted reports whether some ranks can finish such a call before others have begun it.
+func (k kind) rooted() bool {
+	return k == kindBroadcast || k == kindGather || k == kindScatter || k == kindReduce
+}
+
+// call is what all ranks must agree on in one collective.
 type call struct {
-	kind  kind
-	count uint8 // of the group's calls so far, modulo 256
-	root  int
-	size  uint32 // bytes for each rank, modulo 2^32
+	Kind     kind     `json:"kind"`
+	Element  element  `json:"element,omitempty"`
+	Operator operator `json:"operator,omitempty"`
+	Root     int      `json:"root,omitempty"`
+	Size     int64    `json:"size,omitempty"` // bytes for each rank
 }
 
-const rootBits = 20
-
-func (c call) tag() uint64 {
-	return uint64(c.kind)<<60 | uint64(c.count)<<52 | uint64(c.root)<<32 | uint64(c.size)
-}
-
-func callOf(tag uint64) call {
-	return call{kind: kind(tag >> 60), count: uint8(tag >> 52), root: int(tag >> 32 & (1<<rootBits - 1)), size: uint32(tag)}
+func (c call) agrees(other call) bool {
+	if c.Operator.agrees(other.Operator) {
+		other.Operator = c.Operator
+	}
+	return c == other
 }
 
 func (c call) String() string {
-	switch c.kind {
-	case kindJoin, kindBarrier:
-		return c.kind.String()
-	case kindBroadcast, kindGather, kindScatter, kindReduce:
-		return fmt.Sprintf("%v of %d bytes with root %d", c.kind, c.size, c.root)
+	text := c.Kind.String()
+	switch {
+	case c.Kind == kindJoin || c.Kind == kindBarrier || c.Kind == kindSplit:
+		return text
+	case c.Element != 0:
+		text += fmt.Sprintf(" of %d %v", c.Size/c.Element.size(), c.Element)
 	default:
-		return fmt.Sprintf("%v of %d bytes", c.kind, c.size)
+		text += fmt.Sprintf(" of %d bytes", c.Size)
 	}
+	if c.Operator != custom {
+		text += fmt.Sprintf(" by %v", c.Operator)
+	}
+	if c.Kind.rooted() {
+		text += fmt.Sprintf(" with root %d", c.Root)
+	}
+	return text
 }
 
-// collective runs one call's steps. If they fail, they have broken the group.
-func (g *Group) collective(ctx context.Context, c call, steps func(context.Context) error) error {
-	switch {
-	case g == nil || g.ep == nil || ctx == nil:
-		return errorf(fabric.ErrInvalid, "%v needs a context, and a group that came from Join", c.kind)
-	case c.root < 0 || c.root >= g.size:
-		return errorf(fabric.ErrInvalid, "the root of %v is %d, but the ranks are 0 to %d", c.kind, c.root, g.size-1)
-	}
-	g.running.Lock()
-	defer g.running.Unlock()
-	if f := g.broken.Load(); f != nil {
-		return f
-	}
-	c.count = g.current.count + 1
-	g.current = c
-	return steps(ctx)
+// after returns the digest of a group's calls, from that of those before c. It covers them all, so that a mismatch
+// between ranks that only sent shows in their next call. Each factor is odd, so a difference in one field always
+// changes it.
+func (c call) after(digest uint32) uint32 {
+	return (digest^digest>>15)*0x2c1b3c6d + uint32(c.Kind)*0x9e3779b1 + uint32(c.Element)*0x85ebca6b +
+		uint32(c.Root)*0xc2b2ae35 + uint32(c.Size>>32)*0x27d4eb2f + uint32(c.Size)
+}
+
+// A tag has 48 bits, which is all that some providers of libfabric have. Only the receiver's mailbox is matched,
+// since messages between two ranks keep their order. The rest is for the receiver to compare with its own.
+//
+//	47       35 34      32 31     0
+//	  mailbox    operator   digest
+const (
+	mailboxBits   = 13
+	mailboxShift  = 35
+	operatorShift = 32
+	comparedBits  = 1<<mailboxShift - 1
+)
+
+func tag(mailbox uint16, o operator, digest uint32) uint64 {
+	return uint64(mailbox)<<mailboxShift | uint64(o)<<operatorShift | uint64(digest)
+}
+
+func operatorIn(tag uint64) operator { return operator(tag & comparedBits >> operatorShift) }
+
+// mix hashes two numbers into one, as SplitMix64 does.
+func mix(a, b uint64) uint64 {
+	x := a + (b+1)*0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
 }

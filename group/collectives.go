@@ -1,23 +1,19 @@
 package group
 
-import (
-	"context"
-
-	"github.com/go-ofi/gofabric/fabric"
-)
+import "context"
 
 // largeBroadcast is the size from which twice the steps cost less than sending all of it at each level.
 const largeBroadcast = 64 << 10
 
 // Barrier returns when every rank has called it (fi_barrier).
 func (g *Group) Barrier(ctx context.Context) error {
-	return g.collective(ctx, call{kind: kindBarrier}, g.barrier)
+	return g.collective(ctx, call{Kind: kindBarrier}, func() error { return g.barrier(ctx) })
 }
 
 // barrier is by dissemination: each step doubles the run of ranks that this one has heard from.
-func (g *Group) barrier(ctx context.Context) error {
-	for offset := 1; offset < g.size; offset *= 2 {
-		if err := g.exchange(ctx, span{}, g.at(offset), span{}, g.at(-offset)); err != nil {
+func (c *communicator) barrier(ctx context.Context) error {
+	for offset := 1; offset < c.size; offset *= 2 {
+		if err := c.exchange(ctx, span{}, c.at(offset), span{}, c.at(-offset)); err != nil {
 			return err
 		}
 	}
@@ -26,7 +22,7 @@ func (g *Group) barrier(ctx context.Context) error {
 
 // Broadcast copies the root's buf to every other rank's (fi_broadcast).
 func (g *Group) Broadcast(ctx context.Context, buf []byte, root int) error {
-	return g.collective(ctx, call{kind: kindBroadcast, root: root, size: uint32(len(buf))}, func(ctx context.Context) error {
+	return g.collective(ctx, call{Kind: kindBroadcast, Root: root, Size: int64(len(buf))}, func() error {
 		t := g.tree(root)
 		if len(buf) < largeBroadcast || g.size <= 2 {
 			return g.broadcast(ctx, t, buf)
@@ -48,7 +44,7 @@ func (g *Group) Gather(ctx context.Context, own, all []byte, root int) error {
 	if err := g.checkAll(kindGather, own, all, root); err != nil {
 		return err
 	}
-	return g.collective(ctx, call{kind: kindGather, root: root, size: uint32(len(own))}, func(ctx context.Context) error {
+	return g.collective(ctx, call{Kind: kindGather, Root: root, Size: int64(len(own))}, func() error {
 		t := g.tree(root)
 		b := g.subtree(t, own, all)
 		if t.count > 1 || t.parent == nobody {
@@ -64,7 +60,7 @@ func (g *Group) Scatter(ctx context.Context, all, own []byte, root int) error {
 	if err := g.checkAll(kindScatter, own, all, root); err != nil {
 		return err
 	}
-	return g.collective(ctx, call{kind: kindScatter, root: root, size: uint32(len(own))}, func(ctx context.Context) error {
+	return g.collective(ctx, call{Kind: kindScatter, Root: root, Size: int64(len(own))}, func() error {
 		t := g.tree(root)
 		b := g.subtree(t, own, all)
 		if err := g.scatter(ctx, t, b); err != nil {
@@ -80,7 +76,7 @@ func (g *Group) Allgather(ctx context.Context, own, all []byte) error {
 	if err := g.checkAll(kindAllgather, own, all, nobody); err != nil {
 		return err
 	}
-	return g.collective(ctx, call{kind: kindAllgather, size: uint32(len(own))}, func(ctx context.Context) error {
+	return g.collective(ctx, call{Kind: kindAllgather, Size: int64(len(own))}, func() error {
 		copy(all[g.rank*len(own):], own)
 		b := g.cut(all, 1)
 		return g.allgather(ctx, b, b)
@@ -89,9 +85,9 @@ func (g *Group) Allgather(ctx context.Context, own, all []byte) error {
 
 // checkAll checks the buffer that has every rank's block: at the root, or everywhere if there is none.
 func (g *Group) checkAll(k kind, own, all []byte, root int) error {
-	if g == nil || root != g.rank && k != kindAllgather || len(all) == g.size*len(own) {
+	if g == nil || g.communicator == nil || root != g.rank && k != kindAllgather || len(all) == g.size*len(own) {
 		return nil
 	}
-	return errorf(fabric.ErrInvalid, "%v of %d bytes for each of %d ranks needs a buffer of %d bytes for all, not %d",
+	return g.refuse("%v of %d bytes for each of %d ranks needs a buffer of %d bytes for all, not %d",
 		k, len(own), g.size, g.size*len(own), len(all))
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
@@ -40,23 +41,27 @@ func compare(err error, got, want []byte) error {
 	return err
 }
 
+func number(rank, i int) int32 { return int32(i+1) << (rank % 20) * int32(2*rank+1) }
+
 func vector(rank, length int) []int32 {
 	v := make([]int32, length)
 	for i := range v {
-		v[i] = int32(i+1) << (rank % 20) * int32(2*rank+1)
+		v[i] = number(rank, i)
 	}
 	return v
 }
 
-func sumOfVectors(count, length int) []byte {
+func sumOfRun(count, first, length int) []int32 {
 	sum := make([]int32, length)
 	for rank := range count {
-		for i, x := range vector(rank, length) {
-			sum[i] += x
+		for i := range sum {
+			sum[i] += number(rank, first+i)
 		}
 	}
-	return raw.Bytes(sum)
+	return sum
 }
+
+func sumOfVectors(count, length int) []byte { return raw.Bytes(sumOfRun(count, 0, length)) }
 
 // checks run one collective on one rank, with size bytes for each, and compare the result.
 var checks = map[kind]func(ctx context.Context, g *Group, size, root int) error{
@@ -100,12 +105,25 @@ var checks = map[kind]func(ctx context.Context, g *Group, size, root int) error{
 		v := vector(g.rank, size/4)
 		return compare(Allreduce(ctx, g, v, Sum), raw.Bytes(v), sumOfVectors(g.size, size/4))
 	},
+	kindReduceScatter: func(ctx context.Context, g *Group, size, root int) error {
+		n := size / 4
+		all, own := vector(g.rank, g.size*n), make([]int32, n)
+		if (g.rank+root)%2 == 0 {
+			own = all[g.rank*n:][:n]
+		}
+		err := compare(ReduceScatter(ctx, g, all, own, Sum), raw.Bytes(own), raw.Bytes(sumOfRun(g.size, g.rank*n, n)))
+		before := vector(g.rank, g.size*n)
+		if (g.rank+root)%2 == 0 {
+			copy(before[g.rank*n:], own)
+		}
+		return compare(err, raw.Bytes(all), raw.Bytes(before))
+	},
 }
 
 // checkCollectives tries sizes on both sides of each change of algorithm.
 func checkCollectives(ctx context.Context, g *Group) error {
 	for i, size := range []int{0, 1, 28, largeAlltoall, 9001, largeBroadcast + 13} {
-		for k := kindBarrier; k <= kindAllreduce; k++ {
+		for k := kindBarrier; k <= kindReduceScatter; k++ {
 			roots := []int{(i + int(k)) % g.size}
 			if size == 28 {
 				roots = []int{0, g.size / 2, g.size - 1}
@@ -122,11 +140,11 @@ func checkCollectives(ctx context.Context, g *Group) error {
 
 func TestCollectives(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
-		sizes := []int{1, 2, 3, 4, 5, 6, 7, 8, 13}
+		sizes := []int{1, 2, 3, 4, 5, 6, 11}
 		if jobs.Emulated() {
 			sizes = []int{2, 5}
 		} else if testenv.Long() {
-			sizes = append(sizes, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 33)
+			sizes = append(sizes, 7, 8, 9, 10, 12, 13, 14, 15, 16, 17, 31, 32, 33)
 		}
 		for _, size := range sizes {
 			t.Run(fmt.Sprint(size), func(t *testing.T) {
@@ -136,6 +154,53 @@ func TestCollectives(t *testing.T) {
 			})
 		}
 	})
+}
+
+// Long vectors go in more pieces than the window holds, of which the last is short.
+func TestLongReductions(t *testing.T) {
+	jobs.OnEachProvider(t, func(t *testing.T) {
+		for _, size := range []int{2, 3, 5}[:min(3, large()-3)] {
+			must(t, errors.Join(start(t, size).each(func(g *Group) error {
+				const long = (window+1)*pieceLen + 52
+				return errors.Join(checks[kindAllreduce](t.Context(), g, 2*long, 0), checks[kindReduce](t.Context(), g, long, 1),
+					checks[kindReduceScatter](t.Context(), g, long, 0))
+			})...))
+		}
+	})
+}
+
+func TestNaNsAgreeOnEveryRank(t *testing.T) {
+	onFirstProvider(t)
+	j := start(t, min(large(), 6))
+	for _, combine := range []func(dst, src []float64){Sum[float64], Min[float64], Max[float64]} {
+		for _, length := range []int{1, 70, 5003} {
+			results := make([][]float64, len(j.groups))
+			must(t, errors.Join(j.each(func(g *Group) error {
+				results[g.rank] = slices.Repeat([]float64{math.Float64frombits(0x7ff8<<48 | 1<<g.rank)}, length)
+				return Allreduce(t.Context(), g, results[g.rank], combine)
+			})...))
+			for rank, result := range results {
+				if !bytes.Equal(Bytes(result), Bytes(results[0])) {
+					t.Errorf("of %d NaNs, rank %d has other bits than rank 0", length, rank)
+				}
+			}
+		}
+	}
+}
+
+func TestPeersShowsTheGroupsTraffic(t *testing.T) {
+	onFirstProvider(t)
+	j := start(t, 2)
+	must(t, errors.Join(j.each(func(g *Group) error { return g.Broadcast(t.Context(), make([]byte, 50_000), 0) })...))
+	var received uint64
+	for _, p := range j.groups[1].Peers() {
+		for _, path := range p.Paths {
+			received += path.BytesReceived
+		}
+	}
+	if received < 50_000 {
+		t.Errorf("Peers shows %d bytes received", received)
+	}
 }
 
 func TestBarrierWaitsForAll(t *testing.T) {
@@ -158,29 +223,31 @@ func TestBarrierWaitsForAll(t *testing.T) {
 
 // TestCost counts what the busiest rank sends or receives: messages for small data, and bytes for large.
 func TestCost(t *testing.T) {
-	const ranks, size = 13, 13 * 8000
+	const count, size = 13, 13 * 8000
 	t.Setenv("FI_PROVIDER", jobs.Providers()[0])
-	j, steps := start(t, ranks), uint64(bits.Len(ranks))
+	defer func(usual time.Duration) { watchInterval = usual }(watchInterval)
+	watchInterval = time.Hour // or the statuses of calls that stall would count
+	j, steps := start(t, count), uint64(bits.Len(count))
 	cost := func(k kind, size int) (messages, bytes uint64) {
-		var before [ranks]fabric.Stats
+		var before [count]fabric.Stats
 		for i, g := range j.groups {
-			before[i] = g.ep.Stats()
+			before[i] = g.job.ep.Stats()
 		}
 		must(t, errors.Join(j.each(func(g *Group) error { return checks[k](t.Context(), g, size, 5) })...))
 		for i, g := range j.groups {
-			s := g.ep.Stats()
+			s := g.job.ep.Stats()
 			messages = max(messages, s.MessagesSent-before[i].MessagesSent, s.MessagesReceived-before[i].MessagesReceived)
 			bytes = max(bytes, s.BytesSent-before[i].BytesSent, s.BytesReceived-before[i].BytesReceived)
 		}
 		return messages, bytes
 	}
-	for k := kindBarrier; k <= kindAllreduce; k++ {
+	for k := kindBarrier; k <= kindReduceScatter; k++ {
 		if messages, _ := cost(k, 8); messages == 0 || messages > steps {
 			t.Errorf("a small %v takes %d messages, want 1 to %d", k, messages, steps)
 		}
-		limit := uint64(ranks-1) * size
+		limit := uint64(count-1) * size
 		if k == kindBroadcast || k == kindReduce || k == kindAllreduce {
-			limit = 2 * limit / ranks
+			limit = 2 * limit / count
 		}
 		if _, bytes := cost(k, size); bytes > limit {
 			t.Errorf("a large %v moves %d bytes, want at most %d", k, bytes, limit)
@@ -236,29 +303,20 @@ func TestApplicationsMessagesAreApart(t *testing.T) {
 	})
 }
 
-func TestMisuseBreaksNothing(t *testing.T) {
-	t.Setenv("FI_PROVIDER", jobs.Providers()[0])
-	j, ctx, buf := start(t, 2), t.Context(), make([]byte, 6)
+func TestMisuseWithoutAGroup(t *testing.T) {
+	onFirstProvider(t)
+	j, ctx, buf := start(t, 1), t.Context(), make([]byte, 6)
 	g := j.groups[0]
 	_, noEndpoint := Join(ctx, nil, Config{Size: 1})
 	wantAll(t, []error{
 		noEndpoint,
-		g.Broadcast(ctx, buf, 2),
-		g.Broadcast(ctx, buf, -1),
-		g.Gather(ctx, buf[:2], buf, 0),
-		g.Scatter(ctx, nil, buf, 0),
-		g.Allgather(ctx, buf, buf),
-		g.Alltoall(ctx, buf[:3], buf[3:]),
-		g.Alltoall(ctx, buf[:2], buf[2:]),
-		g.Alltoall(ctx, buf[:4], buf[2:]),
-		Allreduce(ctx, g, buf, nil),
-		Reduce(ctx, g, buf, Sum, 7),
-		g.Barrier(nil), //nolint:staticcheck // the misuse under test
 		new(Group).Barrier(ctx),
+		Allreduce(ctx, nil, buf, Sum),
+		(*Group)(nil).Start(func(*Group) error { return nil }).Wait(),
 		j.endpoints[0].Send(ctx, buf, g.Addr(2)),
 		j.endpoints[0].PostRecv(buf, g.Addr(-1), nil),
 	}, fabric.ErrInvalid)
-	must(t, errors.Join(j.each(func(g *Group) error { return g.Barrier(ctx) })...))
+	must(t, g.Barrier(ctx))
 }
 
 // follow is rank 1 for lead: it repeats each allreduce that rank 0 announces, or for length 0 a barrier.

@@ -2,10 +2,7 @@ package group
 
 import (
 	"cmp"
-	"math"
-	"net"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +10,7 @@ import (
 )
 
 const (
-	// maxSize keeps a rank within its bits of a message's tag.
-	maxSize   = 1 << rootBits
+	maxSize   = 1 << 20
 	maxJobLen = 256
 )
 
@@ -23,17 +19,17 @@ const (
 //
 //	GOFABRIC_RANK         and GOFABRIC_SIZE
 //	TORCHELASTIC_RUN_ID   with RANK and WORLD_SIZE: torchrun, even under another launcher
-//	PMI_RANK              MPICH's mpiexec, or srun --mpi=pmi2; needs no root
 //	OMPI_COMM_WORLD_RANK  Open MPI's mpirun
+//	PMI_RANK              MPICH's mpiexec, or srun --mpi=pmi2; needs no root
 //	RANK                  and WORLD_SIZE, from other launchers for PyTorch
 //	SLURM_PROCID          srun
 //	JOB_COMPLETION_INDEX  and GOFABRIC_SIZE: a Kubernetes indexed Job
 type Config struct {
-	// Root is the "host:port" at which rank 0 gathers the others, over plain TCP on every provider. Empty
-	// means GOFABRIC_ROOT, or else MASTER_ADDR with the port after MASTER_PORT.
+	// Root is the "host:port" at which rank 0 gathers the others, over TCP on every provider, and with the
+	// domain's TLS if it has any. Empty means GOFABRIC_ROOT, or else MASTER_ADDR and MASTER_PORT.
 	Root string
 	// Job must be the same on all ranks, and tells them from those of another job. Empty means GOFABRIC_JOB,
-	// or else the launcher's name for the job.
+	// or else the launchers' names for the job.
 	Job string
 	// Rank counts from 0 to Size-1. If Size is zero, both come from the launcher.
 	Rank, Size int
@@ -45,7 +41,6 @@ type Config struct {
 // launcher names the variables that one launcher sets.
 type launcher struct {
 	rank, size string
-	job        []string
 	only       string // if not empty, it must be set too
 }
 
@@ -54,58 +49,33 @@ const pmiRank = "PMI_RANK"
 var launchers = []launcher{
 	{rank: "GOFABRIC_RANK", size: "GOFABRIC_SIZE"},
 	// Other launchers start one torchrun on each host, and its workers inherit the rank of that.
-	{rank: "RANK", size: "WORLD_SIZE", job: []string{"TORCHELASTIC_RUN_ID"}, only: "TORCHELASTIC_RUN_ID"},
+	{rank: "RANK", size: "WORLD_SIZE", only: "TORCHELASTIC_RUN_ID"},
+	// Slurm may have set PMI_RANK for the shell that runs mpirun.
+	{rank: "OMPI_COMM_WORLD_RANK", size: "OMPI_COMM_WORLD_SIZE"},
 	{rank: pmiRank, size: "PMI_SIZE"},
-	{rank: "OMPI_COMM_WORLD_RANK", size: "OMPI_COMM_WORLD_SIZE", job: []string{"PMIX_NAMESPACE"}},
 	{rank: "RANK", size: "WORLD_SIZE"}, // often set for a whole container, in which mpirun then runs
 	// A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process.
-	{rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS", job: []string{"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+	{rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS"},
 	{rank: "JOB_COMPLETION_INDEX", size: "GOFABRIC_SIZE"},
 }
 
-// environment looks up variables.
-type environment func(name string) string
-
-// text drops the quotes that a file of variables keeps, where a shell would not.
-func (e environment) text(name string) string {
-	return strings.Trim(strings.TrimSpace(e(name)), `"'“”‘’ `)
-}
-
-func (e environment) number(name, because string) (int, error) {
-	if e.text(name) == "" {
-		return 0, errorf(fabric.ErrInvalid, "%s is set, but %s is not", because, name)
-	}
-	n, err := strconv.ParseUint(withoutThousands(e.text(name)), 10, 31)
-	if err != nil {
-		return 0, errorf(fabric.ErrInvalid, "%s=%q is not a number from 0 up", name, e(name))
-	}
-	return int(n), nil
-}
-
-var thousands = regexp.MustCompile(`^[1-9]\d{0,2}([,_ ]\d{3})+$`)
-
-func withoutThousands(number string) string {
-	if thousands.MatchString(number) {
-		return strings.NewReplacer(",", "", "_", "", " ", "").Replace(number)
-	}
-	return number
-}
-
-// placement is a Config with nothing left to the environment.
+// placement is a Config with nothing left to the environment. Its Root is in venue.
 type placement struct {
 	Config
+	venue  venue
 	viaPMI bool
 	pmiFD  int
 }
 
 func (c Config) resolve(env environment) (p placement, err error) {
 	p.Config = c
-	p.Job = strings.ToValidUTF8(cmp.Or(strings.TrimSpace(c.Job), env.text("GOFABRIC_JOB")), "?")
+	p.Job = cmp.Or(strings.TrimSpace(c.Job), env.text("GOFABRIC_JOB"))
 	if c.Size == 0 && c.Rank == 0 {
 		if err := p.askLauncher(env); err != nil {
 			return p, err
 		}
 	}
+	p.Job = strings.ToValidUTF8(p.Job, "?")
 	switch {
 	case p.Size < 1 || p.Size > maxSize:
 		return p, errorf(fabric.ErrInvalid, "the job's size is %d; it must be from 1 to %d", p.Size, maxSize)
@@ -116,13 +86,13 @@ func (c Config) resolve(env environment) (p placement, err error) {
 	case p.viaPMI || p.Size == 1:
 		return p, nil
 	}
-	p.Root, err = findRoot(c.Root, env)
+	p.venue, err = findVenue(c.Root, env)
 	return p, err
 }
 
 func (p *placement) askLauncher(env environment) (err error) {
 	for _, l := range launchers {
-		if env.text(l.rank) == "" || l.only != "" && env.text(l.only) == "" {
+		if env.word(l.rank) == "" || l.only != "" && env.text(l.only) == "" {
 			continue
 		}
 		if p.Rank, err = env.number(l.rank, l.rank); err != nil {
@@ -131,15 +101,10 @@ func (p *placement) askLauncher(env environment) (err error) {
 		if p.Size, err = env.number(l.size, l.rank); err != nil {
 			return err
 		}
-		if p.Job == "" {
-			var parts []string
-			for _, name := range l.job {
-				parts = append(parts, env.text(name))
-			}
-			p.Job = strings.Join(parts, ".")
-		}
-		if p.viaPMI = l.rank == pmiRank && env.text("PMI_FD") != ""; p.viaPMI {
+		if p.viaPMI = l.rank == pmiRank && env.word("PMI_FD") != ""; p.viaPMI {
 			p.pmiFD, err = env.number("PMI_FD", l.rank)
+		} else if p.Job == "" {
+			p.Job = jobName(env, p.Size)
 		}
 		return err
 	}
@@ -150,23 +115,22 @@ func (p *placement) askLauncher(env environment) (err error) {
 		"or set GOFABRIC_RANK, GOFABRIC_SIZE and GOFABRIC_ROOT")
 }
 
-func findRoot(given string, env environment) (string, error) {
-	root := cmp.Or(strings.TrimSpace(given), env.text("GOFABRIC_ROOT"))
-	if root == "" && env.text("MASTER_ADDR") != "" {
-		port, err := env.number("MASTER_PORT", "MASTER_ADDR")
-		if err != nil {
-			return "", err
-		}
-		// torchrun's own store may be listening on MASTER_PORT.
-		root = net.JoinHostPort(strings.Trim(env.text("MASTER_ADDR"), "[]"), strconv.Itoa(port+1))
+// jobName joins the ids that all ranks have. Launchers nest, and scripts copy one's rank to another's variable, so
+// it takes the id of each launcher that has started the whole job: one task for each rank, or for each torchrun.
+func jobName(env environment, size int) string {
+	startedAll := func(tasks string) bool {
+		n, err := env.number(tasks, tasks)
+		return err == nil && (n == size || env.word(tasks) == env.word("GROUP_WORLD_SIZE"))
 	}
-	if root == "" {
-		return "", errorf(fabric.ErrInvalid, "the ranks have nowhere to meet; set GOFABRIC_ROOT or Config.Root to rank 0's host and a free port")
+	var ids []string
+	if id := env.text("TORCHELASTIC_RUN_ID"); id != "none" { // its default
+		ids = append(ids, id)
 	}
-	host, portText, err := net.SplitHostPort(strings.TrimPrefix(strings.ToLower(root), "tcp://"))
-	port, _ := strconv.Atoi(portText)
-	if err != nil || host == "" || port < 1 || port > math.MaxUint16 {
-		return "", errorf(fabric.ErrInvalid, "the root %q is not host:port, with a port from 1 to 65535", root)
+	if startedAll("OMPI_COMM_WORLD_SIZE") {
+		ids = append(ids, env.text("PMIX_NAMESPACE")) // Slurm's step is then that of its daemons, on some hosts
+	} else if startedAll("SLURM_STEP_NUM_TASKS") && env.text("SLURM_JOB_ID") != "" {
+		ids = append(ids, env.text("SLURM_JOB_ID")+"."+env.text("SLURM_STEP_ID"))
 	}
-	return net.JoinHostPort(host, strconv.Itoa(port)), nil
+	ids = slices.DeleteFunc(ids, func(id string) bool { return id == "" })
+	return cmp.Or(strings.Join(ids, "/"), env.text("SLURM_ARRAY_JOB_ID"), env.text("SLURM_JOB_ID"))
 }

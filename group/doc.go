@@ -11,13 +11,14 @@
 //
 // # Collectives
 //
-// Every rank must make the same collective calls in the same order, with the same root and sizes. Calls on
-// one group run one at a time. They use a private endpoint, so they never meet the application's messages.
+// Every rank must make the same collective calls in the same order, with the same root, sizes and
+// types. Calls on one group must not overlap: [Group.Start] runs them in the background, and [Group.Split] makes
+// groups that are independent. They use a private endpoint, so they never meet the application's messages.
 //
 // # Failure
 //
-// When a rank dies, leaves too early, makes a call that does not match, or has its context end inside a
-// collective, the group is broken. Every rank's calls then fail with an error that names that rank. The
-// error matches [fabric.ErrUnreachable] for a rank that is missing or gone, [fabric.ErrRejected] for one that
-// does not belong, [fabric.ErrInvalid] for a mismatched call, and [fabric.ErrAborted] for one that gave up.
+// When a rank dies, leaves too early, makes a call that is wrong or does not match, or has its context end inside a
+// collective, the job's groups are broken. Every rank's calls then fail with a [Failure] that names the ranks at fault.
+// It matches [fabric.ErrUnreachable] for a rank that is missing or gone, [fabric.ErrRejected] for one that
+// does not belong, [fabric.ErrInvalid] for such a call, and [fabric.ErrAborted] when a rank gave up.
 package group

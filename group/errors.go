@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -12,15 +13,50 @@ import (
 	"github.com/go-ofi/gofabric/fabric"
 )
 
-// failure matches its kind, one of fabric's sentinels, without repeating that one's text.
-type failure struct{ kind, detail error }
+// Failure says why a group broke or did not form. Find it with [errors.As]. It also matches one of fabric's errors;
+// see the package's comment.
+type Failure struct {
+	// Ranks are those at fault, in order, and numbered as in the whole job: the ones that died, left or had not
+	// reached a call, or two whose calls differ. It is empty if no rank is. Other ranks are told the first 3,000.
+	Ranks []int
+	// Processes says where each of Ranks runs. It is the zero Process for a rank that never joined.
+	Processes []Process
 
-func errorf(kind error, format string, args ...any) *failure {
-	return &failure{kind, fmt.Errorf(format, args...)}
+	kind, detail error
 }
 
-func (f *failure) Error() string   { return "gofabric group: " + f.detail.Error() }
-func (f *failure) Unwrap() []error { return []error{f.kind, f.detail} }
+// Process is where a rank runs.
+type Process struct {
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
+}
+
+func (p Process) String() string { return fmt.Sprintf("process %d on %s", p.PID, printable(p.Host)) }
+
+func (p *peer) String() string { return fmt.Sprintf("rank %d (%v)", p.rank, p.process) }
+
+func errorf(kind error, format string, args ...any) *Failure {
+	return &Failure{kind: kind, detail: fmt.Errorf(format, args...)}
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("gofabric group: %v", f.detail) }
+
+// Unwrap returns the one of fabric's errors that f matches, and its cause.
+func (f *Failure) Unwrap() []error { return []error{f.kind, f.detail} }
+
+// at names the peers as those at fault.
+func (f *Failure) at(peers ...*peer) *Failure {
+	for _, p := range slices.SortedFunc(slices.Values(peers), func(a, b *peer) int { return a.rank - b.rank }) {
+		f.Ranks, f.Processes = append(f.Ranks, p.rank), append(f.Processes, p.process)
+	}
+	return f
+}
+
+// without names ranks that never joined as those at fault.
+func (f *Failure) without(ranks ...int) *Failure {
+	f.Ranks, f.Processes = ranks, make([]Process, len(ranks))
+	return f
+}
 
 // withEnd adds to err that ctx has ended, if it has.
 func withEnd(ctx context.Context, err error) error {
@@ -30,29 +66,46 @@ func withEnd(ctx context.Context, err error) error {
 	return fmt.Errorf("%w (%w)", err, ctx.Err())
 }
 
-// A note is a failure on its way to other ranks: a letter for the kind, and then the text.
-const maxNoteLen = 1024
-
-var kindLetters = map[byte]error{
-	'U': fabric.ErrUnreachable, 'R': fabric.ErrRejected, 'I': fabric.ErrInvalid, 'A': fabric.ErrAborted,
+// note is a failure on its way to other ranks.
+type note struct {
+	Kind  string `json:"kind"`
+	Text  string `json:"text"`
+	Ranks []int  `json:"ranks,omitempty"`
 }
 
-func (f *failure) note() string {
-	letter := byte('U')
-	for l, kind := range kindLetters {
+// These keep a note within maxNoticeLen, although JSON may take 6 bytes for one of text and 8 for a rank.
+const (
+	maxNoteText  = 1400
+	maxNoteRanks = 3000
+)
+
+var noteKinds = map[string]error{
+	"unreachable": fabric.ErrUnreachable, "rejected": fabric.ErrRejected, "invalid": fabric.ErrInvalid, "aborted": fabric.ErrAborted,
+}
+
+func (f *Failure) note() *note {
+	text := f.detail.Error()
+	n := &note{"unreachable", strings.ToValidUTF8(text[:min(len(text), maxNoteText)], ""), f.Ranks[:min(len(f.Ranks), maxNoteRanks)]}
+	for name, kind := range noteKinds {
 		if errors.Is(f.kind, kind) {
-			letter = l
+			n.Kind = name
 		}
 	}
-	note := string(letter) + f.detail.Error()
-	return strings.ToValidUTF8(note[:min(len(note), maxNoteLen)], "")
+	return n
 }
 
-func parseNote(note string) *failure {
-	if note == "" || kindLetters[note[0]] == nil {
-		return errorf(fabric.ErrUnreachable, "another rank reported a failure that cannot be read: %q", note)
+// failure is the inverse of [Failure.note], in a job of the size.
+func (n *note) failure(size int, process func(rank int) Process) *Failure {
+	f := &Failure{kind: noteKinds[n.Kind], detail: errors.New(printable(n.Text))}
+	if f.kind == nil {
+		f.kind = fabric.ErrUnreachable
 	}
-	return &failure{kindLetters[note[0]], errors.New(printable(note[1:]))}
+	for _, rank := range n.Ranks {
+		if rank >= 0 && rank < size {
+			f.Ranks, f.Processes = append(f.Ranks, rank), append(f.Processes, process(rank))
+		}
+	}
+	return f
 }
 
 // printable quotes a peer's text if it holds anything that a terminal would interpret.
@@ -63,27 +116,41 @@ func printable(s string) string {
 	return strconv.Quote(s)
 }
 
-// missing says which ranks are not there, as in "ranks 2, 5 of 8 are missing".
-func missing(size int, present func(rank int) bool) string {
+// list writes the first items, and counts the rest.
+func list[T any](items []T) string {
 	const most = 16
 	var listed []string
-	count := 0
+	for _, item := range items[:min(len(items), most)] {
+		listed = append(listed, fmt.Sprint(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(listed, ", "), len(items)-most)
+	}
+	return strings.Join(listed, ", ")
+}
+
+// absentees are the ranks of a job that have not come to Join.
+type absentees struct {
+	ranks []int
+	size  int
+}
+
+func missing(size int, present func(rank int) bool) absentees {
+	a := absentees{size: size}
 	for rank := range size {
-		if present(rank) {
-			continue
-		}
-		if count++; count <= most {
-			listed = append(listed, strconv.Itoa(rank))
+		if !present(rank) {
+			a.ranks = append(a.ranks, rank)
 		}
 	}
-	list := strings.Join(listed, ", ")
-	switch {
-	case count == 0:
+	return a
+}
+
+func (a absentees) String() string {
+	switch len(a.ranks) {
+	case 0:
 		return "no rank is known to be missing"
-	case count == 1:
-		return fmt.Sprintf("rank %s of %d is missing", list, size)
-	case count > most:
-		list += fmt.Sprintf(" and %d more", count-most)
+	case 1:
+		return fmt.Sprintf("rank %d of %d is missing", a.ranks[0], a.size)
 	}
-	return fmt.Sprintf("ranks %s of %d are missing", list, size)
+	return fmt.Sprintf("ranks %s of %d are missing", list(a.ranks), a.size)
 }

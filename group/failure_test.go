@@ -1,12 +1,14 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -47,7 +49,7 @@ func thenBarrier(ctx context.Context, g *Group, err error) error {
 
 func TestRankThatLeavesEarly(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
-		for k := kindBarrier; k <= kindAllreduce; k++ {
+		for k := kindBarrier; k <= kindReduceScatter; k++ {
 			j := start(t, min(large(), 7))
 			if k%2 == 0 {
 				must(t, j.groups[2].Close())
@@ -75,43 +77,73 @@ func TestRankMayLeaveAfterItsPart(t *testing.T) {
 	})
 }
 
-func TestCallsThatDoNotMatch(t *testing.T) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
-		for says, odd := range map[string]func(g *Group) error{
-			"Barrier":               func(g *Group) error { return g.Barrier(t.Context()) },
-			"Allgather of 4 bytes":  func(g *Group) error { return checks[kindAllgather](t.Context(), g, 4, 0) },
-			"Allgather of 90 bytes": func(g *Group) error { return checks[kindAllgather](t.Context(), g, 90, 0) },
-		} {
-			wantAll(t, start(t, 2).each(func(g *Group) error {
-				if g.rank == 1 {
-					return odd(g)
-				}
-				return checks[kindAllgather](t.Context(), g, 8, 0)
-			}), fabric.ErrInvalid, "rank 1 called "+says, "rank 0 called Allgather of 8 bytes")
-		}
-	})
-}
-
-func TestRankThatGivesUp(t *testing.T) {
+func TestGivingUpNamesAllWhoAreLate(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
 		j := start(t, large())
-		late, gaveUp := len(j.groups)-1, make(chan struct{})
+		late := []int{1, len(j.groups) - 2}
 		errs := j.each(func(g *Group) error {
 			ctx := t.Context()
-			switch g.rank {
-			case 0:
-				defer close(gaveUp)
+			switch {
+			case slices.Contains(late, g.rank):
+				<-g.Done() // with no call under way
+				return g.Err()
+			case g.rank == 0:
+				for _, other := range j.groups {
+					for !slices.Contains(late, other.rank) && other != g && other.log.count() < 2 {
+						time.Sleep(time.Millisecond)
+					}
+				}
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, 20*time.Millisecond)
 				defer cancel()
-			case late:
-				<-gaveUp
 			}
-			return thenBarrier(ctx, g, g.Barrier(ctx))
+			return g.Barrier(ctx)
 		})
+		host, _ := os.Hostname()
 		wantAll(t, errs[:1], context.DeadlineExceeded)
-		wantAll(t, errs, fabric.ErrAborted, fmt.Sprintf("rank 0 gave up waiting for rank %d in Barrier", late))
+		wantAll(t, errs, fabric.ErrAborted, "rank 0 gave up waiting in Barrier", fmt.Sprintf("rank 1 (process %d on %s)", os.Getpid(), host))
+		wantRanks(t, errs, late...)
 	})
+}
+
+// The root is far ahead, and closes, while the other is busy for longer than PeerTimeout.
+func TestBusyRankGetsTheLastBroadcasts(t *testing.T) {
+	onFirstProvider(t)
+	timeout := time.Second
+	if jobs.Emulated() {
+		timeout *= 10
+	}
+	all := configs(t, 2)
+	all[0].PeerTimeout, all[1].PeerTimeout = timeout, timeout
+	for _, load := range []struct{ count, size int }{{1, 100}, {5000, 8}, {200, 0}, {3, 3 << 20}} {
+		all := slices.Clone(all)
+		root := jobs.FreeAddress(t)
+		all[0].Root, all[1].Root = root, root
+		j, errs := joinAll(context.Background(), t, all)
+		must(t, errors.Join(errs...))
+		size := cmp.Or(load.size, j.groups[0].job.injectSize)
+		var running sync.WaitGroup
+		defer running.Wait()
+		running.Go(func() {
+			if err := errors.Join(j.each(func(g *Group) (err error) {
+				time.Sleep(time.Duration(g.rank) * timeout * 3 / 2)
+				for i := 0; i < load.count && err == nil; i++ {
+					err = checks[kindBroadcast](t.Context(), g, size, 0)
+				}
+				return errors.Join(err, g.Close())
+			})...); err != nil {
+				t.Errorf("%d broadcasts of %d bytes: %v", load.count, size, err)
+			}
+		})
+	}
+}
+
+func TestDoneWhenTheDomainCloses(t *testing.T) {
+	onFirstProvider(t)
+	j := start(t, 2)
+	must(t, errors.Join(j.groups[0].Err(), j.endpoints[0].Close()))
+	<-j.groups[0].Done()
+	wantAll(t, []error{j.groups[0].Err()}, fabric.ErrClosed)
 }
 
 func TestCloseEndsACollective(t *testing.T) {
@@ -119,7 +151,7 @@ func TestCloseEndsACollective(t *testing.T) {
 		g := start(t, 2).groups[0]
 		ended := make(chan error, 1)
 		go func() { ended <- g.Barrier(t.Context()) }()
-		for g.ep.Stats().RxPosted == 0 && len(ended) == 0 {
+		for g.job.ep.Stats().RxPosted == 0 && len(ended) == 0 {
 			time.Sleep(time.Millisecond)
 		}
 		must(t, g.Close())

@@ -1,9 +1,11 @@
 package group
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/base64"
 	"io"
+	"log/slog"
 	"net"
 	"strings"
 	"testing"
@@ -18,11 +20,13 @@ func wantPrintable(t *testing.T, err error) {
 	}
 }
 
-var rankZero = member{Version: version, Job: "j", Size: 2, Process: "p", Provider: "tcp", names: names{"a", "b"}}
+var rankZero = member{Version: version, Job: "j", Size: 2, Provider: "tcp", contact: contact{"a", "b", Process{"h", 7}}}
+
+var noLog = slog.New(slog.DiscardHandler)
 
 func FuzzMember(f *testing.F) {
 	f.Add(rankZero.marshal())
-	f.Add([]byte(`{"version":1,"job":"j","rank":-1,"size":2,"provider":"tcp","process":"\u001b"}`))
+	f.Add([]byte(`{"version":2,"job":"j","rank":-1,"size":2,"provider":"tcp","at":{"host":"\u001b"}}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		m, err := parseMember(line)
 		if err != nil {
@@ -40,8 +44,9 @@ func FuzzMember(f *testing.F) {
 }
 
 func FuzzAnswer(f *testing.F) {
-	f.Add([]byte(`{"names":[{"public":"a","private":"b"},{}]}`))
+	f.Add([]byte(`{"contacts":[{"public":"a","private":"b"},{}]}`))
 	f.Add([]byte(`{"note":"Urank 1\n"}`))
+	f.Add([]byte(`{"failure":{"kind":"invalid","text":"\u001b","ranks":[-1,1,9]},"processes":[{}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if all, err := readAnswer(bytes.NewReader(text), 2); err != nil {
 			wantPrintable(t, err)
@@ -51,15 +56,30 @@ func FuzzAnswer(f *testing.F) {
 	})
 }
 
-func FuzzNote(f *testing.F) {
-	f.Add("Rrank 2 is doubled")
-	f.Add("U\xff\x1b")
-	f.Fuzz(func(t *testing.T, note string) {
-		first := parseNote(note)
-		wantPrintable(t, first)
-		passed := first.note()
-		if len(passed) > maxNoteLen || len(passed) < maxNoteLen-4 && parseNote(passed).Error() != first.Error() {
-			t.Errorf("%q is passed on as %q", first, passed)
+func FuzzNotice(f *testing.F) {
+	f.Add([]byte(`{"note":{"kind":"rejected","text":"\u001b","ranks":[1,2,-1]}}`))
+	f.Add([]byte(`{"status":{"group":0,"count":1,"calls":[{"kind":99,"element":16,"operator":7},{"kind":9,"element":32,"size":-1}]}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		j := &job{peers: []peer{{rank: 0}, {rank: 1}}, groups: make(map[uint16]*communicator)}
+		j.peers[1].dead = true // so that nothing is sent
+		c, _ := j.newGroup(0)
+		c.log.add(call{Kind: kindJoin}, 1)
+		if failure := j.handle(&j.peers[1], text); failure != nil {
+			wantPrintable(t, failure)
+			if n := len(notice{Note: failure.note()}.marshal()); n > maxNoticeLen {
+				t.Errorf("it is passed on in %d bytes", n)
+			}
+		}
+	})
+}
+
+func FuzzGreeting(f *testing.F) {
+	f.Add(greeting{29500, "::1"}.line())
+	f.Fuzz(func(t *testing.T, line string) {
+		if g, err := readGreeting(bufio.NewReader(strings.NewReader(line))); err != nil {
+			wantPrintable(t, err)
+		} else if again, _ := readGreeting(bufio.NewReaderSize(strings.NewReader(g.line()), 4*maxLineLen)); again != g {
+			t.Errorf("%+v came back as %+v", g, again)
 		}
 	})
 }
@@ -84,6 +104,7 @@ func slurmReplies() string {
 		"cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024\n" +
 		"cmd=my_kvsname rc=0 kvsname=77.1\n" +
 		"cmd=put_result rc=0\n" +
+		"cmd=publish_result rc=0\n" +
 		"cmd=barrier_out rc=0\n" +
 		"cmd=get_result rc=0 value=" + base64.RawURLEncoding.EncodeToString(rankZero.marshal()) + "\n" +
 		"cmd=get_result rc=0 value=" + base64.RawURLEncoding.EncodeToString(rankOne.marshal()) + "\n" +
@@ -92,13 +113,13 @@ func slurmReplies() string {
 
 func TestPMICommands(t *testing.T) {
 	launcher := &script{replies: strings.NewReader(slurmReplies())}
-	all, err := meetOverPMI(t.Context(), launcher, &rankZero)
-	if err != nil || all[1] != (names{"c", "b"}) {
+	all, err := meetOverPMI(t.Context(), launcher, &rankZero, noLog)
+	if err != nil || all[1] != (contact{"c", "b", rankZero.Process}) {
 		t.Fatalf("got %v and %v", all, err)
 	}
 	want := "cmd=init pmi_version=1 pmi_subversion=1\ncmd=get_maxes\ncmd=get_my_kvsname\n" +
 		"cmd=put kvsname=77.1 key=gofabric-0 value=" + base64.RawURLEncoding.EncodeToString(rankZero.marshal()) + "\n" +
-		"cmd=barrier_in\ncmd=get kvsname=77.1 key=gofabric-0\ncmd=get kvsname=77.1 key=gofabric-1\ncmd=finalize\n" //nolint:misspell // PMI's spelling
+		"cmd=publish_name service=77.1-gofabric-0 port=here\ncmd=barrier_in\ncmd=get kvsname=77.1 key=gofabric-0\ncmd=get kvsname=77.1 key=gofabric-1\ncmd=finalize\n" //nolint:misspell // PMI's spelling
 	if got := launcher.commands.String(); got != want {
 		t.Errorf("the commands were\n%s\nwant\n%s", got, want)
 	}
@@ -108,7 +129,7 @@ func FuzzPMI(f *testing.F) {
 	f.Add(slurmReplies())
 	f.Add(strings.Replace(slurmReplies(), "get_result rc=0", "get_result rc=-1 msg=\x1b", 1))
 	f.Fuzz(func(t *testing.T, replies string) {
-		if all, err := meetOverPMI(t.Context(), &script{replies: strings.NewReader(replies)}, &rankZero); err != nil {
+		if all, err := meetOverPMI(t.Context(), &script{replies: strings.NewReader(replies)}, &rankZero, noLog); err != nil {
 			wantPrintable(t, err)
 		} else if len(all) != 2 {
 			t.Errorf("got %d names", len(all))

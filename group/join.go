@@ -2,14 +2,13 @@ package group
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
-	"fmt"
-	"net"
-	"net/netip"
+	"math"
 	"os"
-	"strings"
 	"time"
 
+	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/fabric"
@@ -21,8 +20,9 @@ const joinLimit = 2 * time.Minute
 // Join waits for all ranks of the job, and inserts their names in the address vector of ep, which must be an
 // RDM endpoint (fi_join_collective). Ranks may start in any order.
 //
-// If a rank is doubled or from another job, or dies, all fail with an error that names it. So they do if one
-// is still missing when ctx ends, or after two minutes if ctx has no deadline.
+// If a rank is doubled or dies, all fail with a [Failure] that names it. So they do if one is still missing when ctx
+// ends, or after two minutes if ctx has no deadline. Meanwhile the domain's log says who is missing. A process of
+// another job is turned away, and fails alone.
 func Join(ctx context.Context, ep *fabric.Endpoint, c Config) (*Group, error) {
 	if err := checkEndpoint(ctx, ep); err != nil {
 		return nil, err
@@ -36,11 +36,16 @@ func Join(ctx context.Context, ep *fabric.Endpoint, c Config) (*Group, error) {
 		ctx, cancel = context.WithTimeout(ctx, joinLimit)
 		defer cancel()
 	}
-	g := &Group{rank: place.Rank, size: place.Size}
-	if err = g.open(ep, c.PeerTimeout); err == nil {
-		err = g.join(ctx, ep, place)
+	j, beside := &job{rank: place.Rank, bigEndian: binary.NativeEndian.Uint16([]byte{0, 1}) == 1}, siteBeside(ctx, ep)
+	if err = j.open(ep.Domain(), beside, place); err == nil {
+		err = j.meet(ctx, ep, beside, place)
 	}
 	if err != nil {
+		j.discard()
+		return nil, err
+	}
+	g := j.firstGroup()
+	if err := g.connect(ctx, kindJoin); err != nil {
 		_ = g.Close()
 		return nil, err
 	}
@@ -62,61 +67,85 @@ func checkEndpoint(ctx context.Context, ep *fabric.Endpoint) error {
 }
 
 // open makes the private endpoint. It shares the application's domain, so waiting on either serves both.
-func (g *Group) open(beside *fabric.Endpoint, timeout time.Duration) (err error) {
-	d := beside.Domain()
-	if g.entries, err = d.OpenCQ(cq.Attr{}); err != nil {
+func (j *job) open(d *fabric.Domain, at site, place placement) (err error) {
+	if j.completions.queue, err = d.OpenCQ(cq.Attr{Size: math.MaxInt32}); err != nil { // the groups' windows bound it
 		return err
 	}
 	// A rank is lost once, so there is room for every event. The rest is for strangers.
-	if g.events, err = d.Fabric().OpenEQ(eq.Attr{Size: 2*g.size + 1024}); err != nil {
+	if j.events, err = d.Fabric().OpenEQ(eq.Attr{Size: 2*place.Size + 1024}); err != nil {
 		return err
 	}
-	g.ep, err = d.OpenEndpoint(fabric.EndpointAttr{
-		Source: sameHost(beside), TxCQ: g.entries, RxCQ: g.entries, EQ: g.events,
-		PeerTimeout: timeout, NoGather: true, MaxPeers: max(2*g.size, 1024),
-	})
-	g.injectSize = beside.Info().InjectSize
-	return err
+	attr := fabric.EndpointAttr{
+		Source: at.source, Advertise: at.advertise, TxCQ: j.completions.queue, RxCQ: j.completions.queue, EQ: j.events,
+		PeerTimeout: place.PeerTimeout, NoGather: true, MaxPeers: max(2*place.Size, 1024),
+	}
+	if j.ep, err = d.OpenEndpoint(attr); err != nil {
+		return err
+	}
+	if place.venue.port != 0 && int(socketOf(j.ep.Name()).Port()) == place.venue.port {
+		// The root may be about to need that port. While it is held, the next endpoint gets another.
+		if other, err := d.OpenEndpoint(attr); err == nil {
+			_ = j.ep.Close()
+			j.ep = other
+		}
+	}
+	j.injectSize = j.ep.Info().InjectSize
+	return nil
 }
 
-// sameHost returns a source that ranks can reach if they can reach ep, and that is free.
-func sameHost(ep *fabric.Endpoint) string {
-	_, rest, _ := strings.Cut(ep.Name(), "://")
-	if a, err := netip.ParseAddrPort(rest); err == nil {
-		return net.JoinHostPort(a.Addr().String(), "0")
+// discard closes what open has made.
+func (j *job) discard() {
+	if j.ep != nil {
+		_ = j.ep.Close()
 	}
-	if ep.Info().Source != "" {
-		return "localhost:0" // not the default, which is ep's own name
+	if j.events != nil {
+		_ = j.events.Close()
 	}
-	return ""
+	if j.completions.queue != nil {
+		_ = j.completions.queue.Close()
+	}
 }
 
-func (g *Group) join(ctx context.Context, ep *fabric.Endpoint, place placement) (err error) {
+// meet finds the other ranks.
+func (j *job) meet(ctx context.Context, ep *fabric.Endpoint, at site, place placement) (err error) {
 	host, _ := os.Hostname()
 	me := &member{
-		Version: version, Job: place.Job, Rank: g.rank, Size: g.size, Provider: ep.Info().Provider,
-		Process: fmt.Sprintf("process %d on %s", os.Getpid(), host), names: names{ep.Name(), g.ep.Name()},
+		Version: version, Job: place.Job, Rank: place.Rank, Size: place.Size, Provider: ep.Info().Provider,
+		contact: contact{ep.Name(), j.ep.Name(), Process{host, os.Getpid()}}, Anywhere: at.anywhere,
 	}
-	all := []names{me.names}
+	all, domain := []contact{me.contact}, ep.Domain().Attr()
 	if place.viaPMI {
-		all, err = meetThroughPMI(ctx, place.pmiFD, me)
-	} else if g.size > 1 {
-		all, err = meetAtRoot(ctx, place.Root, me)
+		all, err = meetThroughPMI(ctx, place.pmiFD, me, domain.Logger)
+	} else if place.Size > 1 {
+		all, err = (&meeting{me, place.venue, mutual(domain.TLS), domain.Logger}).attend(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	g.peers = make([]peer, g.size)
-	for rank := range g.peers {
-		p := &g.peers[rank]
+	j.peers, j.byAddr = make([]peer, len(all)), make(map[av.Addr]*peer, len(all))
+	for rank, c := range all {
+		p := &j.peers[rank]
 		var publicErr, privateErr error
-		p.rank = rank
-		p.public, publicErr = ep.AV().Insert(ctx, all[rank].Public)
-		p.private, privateErr = g.ep.AV().Insert(ctx, all[rank].Private)
+		p.rank, p.process = rank, c.Process
+		p.public, publicErr = ep.AV().Insert(ctx, c.Public)
+		p.private, privateErr = j.ep.AV().Insert(ctx, c.Private)
 		if err := errors.Join(publicErr, privateErr); err != nil {
-			return errorf(fabric.ErrUnreachable, "the name of rank %d cannot be used: %w", rank, err)
+			return errorf(fabric.ErrUnreachable, "the name of rank %d cannot be used: %w", rank, err).at(p)
 		}
+		j.byAddr[p.private] = p
 	}
-	g.startWatching()
-	return g.collective(ctx, call{kind: kindJoin}, g.barrier) // which connects the neighbours
+	return nil
+}
+
+// firstGroup returns the group of all ranks.
+func (j *job) firstGroup() *Group {
+	j.groups = make(map[uint16]*communicator)
+	j.world, _ = j.newGroup(0) // nothing can have broken the job yet
+	seats := make([]seat, len(j.peers))
+	for rank := range seats {
+		seats[rank].peer = &j.peers[rank]
+	}
+	j.world.seat(seats)
+	j.startWatching()
+	return &Group{communicator: j.world}
 }

@@ -28,7 +28,6 @@ func TestJoinNamesTheCulprit(t *testing.T) {
 		{"root missing", func(c []Config) []Config { return c[1:] }, fabric.ErrUnreachable, "rank 0 of 4 is missing"},
 		{"doubled", func(c []Config) []Config { c[3].Rank = 2; return c }, fabric.ErrRejected, "rank 2 is doubled"},
 		{"root doubled", func(c []Config) []Config { c[3].Rank = 0; return c }, fabric.ErrRejected, "rank 0 is doubled"},
-		{"foreign", func(c []Config) []Config { c[1].Job = "x\x1b"; return c }, fabric.ErrRejected, `is from another job, "x\x1b"`},
 		{"other size", func(c []Config) []Config { c[1].Size = 5; return c }, fabric.ErrRejected, "size to be 5"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -47,6 +46,9 @@ func TestJoinNamesTheCulprit(t *testing.T) {
 				errs = []error{errors.Join(errs...)}
 			}
 			wantAll(t, errs, test.kind, test.says)
+			if test.name == "missing" {
+				wantRanks(t, errs, 2)
+			}
 		})
 	}
 }
@@ -79,20 +81,20 @@ func dialRoot(t *testing.T, root string) net.Conn {
 func TestRootsWireFormat(t *testing.T) {
 	root, result := joinInBackground(t, 2)
 	c := dialRoot(t, root)
-	m := member{Version: 9, Job: "test", Rank: 1, Size: 2, Process: "p", Provider: "tcp", names: names{"a", "b"}}
-	const line = `{"version":9,"job":"test","rank":1,"size":2,"process":"p","provider":"tcp","public":"a","private":"b"}`
+	m := member{Version: 9, Job: "test", Rank: 1, Size: 2, Provider: "tcp", contact: contact{"a", "b", Process{"h", 7}}}
+	const line = `{"version":9,"job":"test","rank":1,"size":2,"provider":"tcp","public":"a","private":"b","at":{"host":"h","pid":7}}`
 	if got := string(m.marshal()); got != line {
 		t.Errorf("a member is written as %s", got)
 	}
 	_, err := io.WriteString(c, line+"\n")
 	must(t, err)
 	said, _ := io.ReadAll(c)
-	if want := "gofabric group\n" + `{"note":"Rrank 1 (p) speaks version 9 of the group's protocol, but rank 0 (`; !strings.HasPrefix(string(said), want) {
+	if want := "gofabric group\n" + `{"note":"Rrank 1 (process 7 on h) speaks version 9 of the group's protocol, but rank 0 (`; !strings.HasPrefix(string(said), want) {
 		t.Errorf("the root said %q", said)
 	}
-	wantAll(t, []error{<-result}, fabric.ErrRejected, "version 9", "version 1")
+	wantAll(t, []error{<-result}, fabric.ErrRejected, "version 9", "version 2")
 
-	if got := (call{kindReduce, 0x12, 0x34567, 0x89abcdef}).tag(); got != 0x8123456789abcdef {
+	if got := tag(maxGroups-1, 5, 0x89abcdef); got != 0xfffd89abcdef {
 		t.Errorf("a call's tag is %#x", got)
 	}
 }
@@ -100,13 +102,14 @@ func TestRootsWireFormat(t *testing.T) {
 func TestRankThatDiesWhileOthersStart(t *testing.T) {
 	root, result := joinInBackground(t, 3)
 	c := dialRoot(t, root)
-	m := member{Version: version, Job: "test", Rank: 2, Size: 3, Process: "p", Provider: jobs.Providers()[0]}
+	m := member{Version: version, Job: "test", Rank: 2, Size: 3, contact: contact{Process: Process{"h", 7}}, Provider: jobs.Providers()[0]}
 	_, err := c.Write(append(m.marshal(), '\n'))
 	must(t, errors.Join(err, c.(*net.TCPConn).CloseWrite()))
 	_, _ = io.ReadAll(c)
 
 	_, late := Join(t.Context(), open(t), Config{Root: root, Job: "test", Rank: 1, Size: 3})
-	wantAll(t, []error{late, <-result}, fabric.ErrUnreachable, "rank 2 (p) died")
+	wantAll(t, []error{late, <-result}, fabric.ErrUnreachable, "rank 2 (process 7 on h) died")
+	wantRanks(t, []error{late}, 2)
 }
 
 func TestRootIgnoresWhatIsNoRank(t *testing.T) {
@@ -115,6 +118,16 @@ func TestRootIgnoresWhatIsNoRank(t *testing.T) {
 		c := dialRoot(t, root)
 		_, _ = bufio.NewReader(c).ReadString('\n')
 		_, _ = io.WriteString(c, junk)
+	}
+	g, err := Join(t.Context(), open(t), Config{Root: root, Job: "test", Rank: 1, Size: 2})
+	must(t, errors.Join(err, <-result, g.Close()))
+}
+
+func TestStrangersAreTurnedAway(t *testing.T) {
+	root, result := joinInBackground(t, 2)
+	for _, rank := range []int{1, 0} {
+		_, err := Join(t.Context(), open(t), Config{Root: root, Job: "x\x1b", Rank: rank, Size: 2})
+		wantAll(t, []error{err}, fabric.ErrRejected, `is from another job, "x\x1b"`)
 	}
 	g, err := Join(t.Context(), open(t), Config{Root: root, Job: "test", Rank: 1, Size: 2})
 	must(t, errors.Join(err, <-result, g.Close()))

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 )
@@ -24,10 +26,13 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// runRank is one process of a job. SOURCE, JOIN_LIMIT and PEER_TIMEOUT are optional.
+// runRank is one process of a job. SOURCE, ADVERTISE, LABEL, JOIN_LIMIT and PEER_TIMEOUT are optional.
 func runRank(role string) (err error) {
+	if role == "store" {
+		return holdPort(os.Args[2])
+	}
 	ctx := context.Background()
-	ep, err := fabric.Open(ctx, fabric.Hints{Source: source()})
+	ep, err := fabric.Open(ctx, fabric.Hints{Source: source(), EndpointAttr: &fabric.EndpointAttr{Advertise: os.Getenv("ADVERTISE")}})
 	if err != nil {
 		return err
 	}
@@ -60,6 +65,16 @@ func runRank(role string) (err error) {
 				err = g.Alltoall(ctx, out, in)
 			}
 		}
+	case "list":
+		all := make([]byte, g.size)
+		err = g.Allgather(ctx, []byte(os.Getenv("LABEL") + "-")[:1], all)
+		if err == nil {
+			err = ep.Send(ctx, nil, g.Addr(g.at(1)))
+		}
+		if err == nil {
+			_, err = ep.Recv(ctx, nil, g.Addr(g.at(-1)))
+		}
+		fmt.Printf("%s %s %s\n", all, ep.Name(), g.job.ep.Name())
 	case "follow":
 		err = follow(ctx, g)
 	}
@@ -99,15 +114,15 @@ func atOnce(n int, f func(i int) error) []error {
 	return errs
 }
 
-// job is a group's ranks, all in this process.
-type job struct {
+// ranks are a group's, all in this process.
+type ranks struct {
 	groups    []*Group
 	endpoints []*fabric.Endpoint
 }
 
-func joinAll(ctx context.Context, t testing.TB, configs []Config) (job, []error) {
+func joinAll(ctx context.Context, t testing.TB, configs []Config) (ranks, []error) {
 	t.Helper()
-	j := job{groups: make([]*Group, len(configs))}
+	j := ranks{groups: make([]*Group, len(configs))}
 	for range configs {
 		j.endpoints = append(j.endpoints, open(t))
 	}
@@ -128,14 +143,14 @@ func configs(t testing.TB, size int) []Config {
 	return all
 }
 
-func start(t testing.TB, size int) job {
+func start(t testing.TB, size int) ranks {
 	t.Helper()
 	j, errs := joinAll(t.Context(), t, configs(t, size))
 	must(t, errors.Join(errs...))
 	return j
 }
 
-func (j job) each(f func(g *Group) error) []error {
+func (j ranks) each(f func(g *Group) error) []error {
 	return atOnce(len(j.groups), func(i int) error { return f(j.groups[i]) })
 }
 
@@ -154,6 +169,19 @@ func wantAll(t *testing.T, errs []error, kind error, words ...string) {
 		}
 	}
 }
+
+// wantRanks checks that every error names just these ranks.
+func wantRanks(t *testing.T, errs []error, want ...int) {
+	t.Helper()
+	for i, err := range errs {
+		if f := (*Failure)(nil); !errors.As(err, &f) || !cmp.Equal(f.Ranks, want) || len(f.Processes) != len(want) {
+			t.Errorf("process %d got %#v (%v), which does not name the ranks %v", i, f, err, want)
+		}
+	}
+}
+
+// onFirstProvider is for what does not depend on the provider.
+func onFirstProvider(t *testing.T) { t.Setenv("FI_PROVIDER", jobs.Providers()[0]) }
 
 // large is the size of a job that is not a power of two, and in which not all ranks are neighbours.
 func large() int {

@@ -3,63 +3,29 @@ package group
 import (
 	"context"
 
-	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/group/internal/raw"
 )
 
 // largeReduce is the size from which each rank reduces one block, and not the whole vector.
 const largeReduce = 32 << 10
 
-// Number is a type that can be reduced. It travels in the host's byte order.
-type Number interface {
-	fabric.Number | ~int | ~uint
-}
-
-// Sum adds src to dst, element by element.
-func Sum[T Number](dst, src []T) {
-	dst = dst[:len(src)]
-	for ; len(src) >= 4 && len(dst) >= 4; dst, src = dst[4:], src[4:] { // the compiler does not unroll
-		dst[0] += src[0]
-		dst[1] += src[1]
-		dst[2] += src[2]
-		dst[3] += src[3]
-	}
-	for i, x := range src {
-		dst[i] += x
-	}
-}
-
-// Min keeps in dst the lesser of each pair of elements.
-func Min[T Number](dst, src []T) {
-	for i, x := range src {
-		dst[i] = min(dst[i], x)
-	}
-}
-
-// Max keeps in dst the greater of each pair of elements.
-func Max[T Number](dst, src []T) {
-	for i, x := range src {
-		dst[i] = max(dst[i], x)
-	}
-}
-
 // Allreduce combines every rank's v, element by element, and leaves the result in all of them (fi_allreduce).
 //
 // combine, such as [Sum], merges src into dst. It may be given any part of the vector, and must be associative
-// and commutative. The order of merging depends only on the sizes, so that even sums of floats are the same on
+// and commutative. The order of merging depends only on the sizes, so that even sums of floats have the same bits on
 // every rank and in every run.
 func Allreduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst, src []T)) error {
-	if combine == nil {
-		return errNoCombine
+	c, err := reduction(g, kindAllreduce, v, combine)
+	if err != nil {
+		return err
 	}
-	buf := raw.Bytes(v)
-	return g.collective(ctx, call{kind: kindAllreduce, size: uint32(len(buf))}, func(ctx context.Context) error {
-		merge := func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
+	return g.collective(ctx, c, func() error {
+		buf, merge := raw.Bytes(v), func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
 		if len(buf) < largeReduce {
 			return g.doubleRecursively(ctx, buf, merge)
 		}
 		b := g.cut(buf, raw.Size[T]())
-		if err := g.reduceScatter(ctx, b, merge); err != nil {
+		if err := g.halveRecursively(ctx, b, merge); err != nil {
 			return err
 		}
 		return g.allgather(ctx, b, b)
@@ -68,90 +34,144 @@ func Allreduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst,
 
 // Reduce is [Allreduce], but changes only the root's v (fi_reduce).
 func Reduce[T Number](ctx context.Context, g *Group, v []T, combine func(dst, src []T), root int) error {
-	if combine == nil {
-		return errNoCombine
+	c, err := reduction(g, kindReduce, v, combine)
+	if err != nil {
+		return err
 	}
-	buf := raw.Bytes(v)
-	return g.collective(ctx, call{kind: kindReduce, root: root, size: uint32(len(buf))}, func(ctx context.Context) error {
-		merge := func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
+	c.Root = root
+	return g.collective(ctx, c, func() error {
+		buf, merge := raw.Bytes(v), func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
 		t, small := g.tree(root), len(buf) < largeReduce || g.size <= 2
 		if g.rank != root && (t.count > 1 || !small) {
 			buf = append(g.workspace[1].bytes(len(buf))[:0], buf...)
 		}
 		if small {
-			return g.reduceUp(ctx, t, buf, merge)
+			return g.reduceUp(ctx, t, span{head: buf}, merge)
 		}
 		b := g.cut(buf, raw.Size[T]())
-		if err := g.reduceScatter(ctx, b, merge); err != nil {
+		if err := g.halveRecursively(ctx, b, merge); err != nil {
 			return err
 		}
 		return g.gather(ctx, t, b)
 	})
 }
 
-var errNoCombine = errorf(fabric.ErrInvalid, "a reduction needs a function to combine with, such as group.Sum")
-
-// absorb merges a rank's vector into buf, while it sends buf to another.
-func (g *Group) absorb(ctx context.Context, buf []byte, to, from int, merge func(dst, src []byte)) error {
-	theirs := g.workspace[0].bytes(len(buf))
-	if err := g.exchange(ctx, span{head: buf}, to, span{head: theirs}, from); err != nil {
+// ReduceScatter combines every rank's all as [Allreduce] does, cuts the result into Size blocks, and puts each in its
+// rank's own (fi_reduce_scatter). all must be Size times as long as own, and is not changed, except that own may be
+// this rank's block of it.
+func ReduceScatter[T Number](ctx context.Context, g *Group, all, own []T, combine func(dst, src []T)) error {
+	c, err := reduction(g, kindReduceScatter, own, combine)
+	if err != nil {
 		return err
 	}
-	merge(buf, theirs)
-	return nil
+	whole, result := raw.Bytes(all), raw.Bytes(own)
+	if err := g.checkAll(kindReduceScatter, result, whole, g.rank); err != nil {
+		return err
+	}
+	if raw.Overlap(whole, result) && &result[0] != &whole[g.rank*len(result)] {
+		return g.refuse("the buffers of ReduceScatter overlap, and own is not this rank's block of all")
+	}
+	return g.collective(ctx, c, func() error {
+		merge := func(dst, src []byte) { combine(raw.Numbers[T](dst), raw.Numbers[T](src)) }
+		if len(result) >= largeReduce {
+			return g.reducePairwise(ctx, whole, result, merge)
+		}
+		b := g.cut(append(g.workspace[1].bytes(len(whole))[:0], whole...), raw.Size[T]())
+		if err := g.halveRecursively(ctx, b, merge); err != nil {
+			return err
+		}
+		copy(result, block(b.buf, g.rank, len(result)))
+		return nil
+	})
 }
 
-func (g *Group) reduceUp(ctx context.Context, t tree, buf []byte, merge func(dst, src []byte)) error {
+func reduction[T Number](g *Group, k kind, v []T, combine func(dst, src []T)) (call, error) {
+	if combine == nil || g == nil || g.communicator == nil {
+		return call{}, g.refuse("%v needs a function to combine with, such as group.Sum", k)
+	}
+	return call{
+		Kind: k, Size: int64(len(v) * raw.Size[T]()),
+		Element: elementOf[T](g.job.bigEndian), Operator: g.operators.find(raw.Code(combine)),
+	}, nil
+}
+
+func (c *communicator) reduceUp(ctx context.Context, t tree, v span, merge merger) error {
 	for offset := 1; offset < t.count; offset *= 2 {
-		if err := g.absorb(ctx, buf, nobody, g.at(offset), merge); err != nil {
+		if err := c.fold(ctx, span{}, nobody, v, v, c.at(offset), merge); err != nil {
 			return err
 		}
 	}
-	if t.parent == nobody {
-		return nil
-	}
-	return g.send(ctx, span{head: buf}, t.parent)
+	return c.fold(ctx, v, t.parent, span{}, span{}, nobody, merge)
 }
 
 // doubleRecursively has pairs of ranks swap and merge, at twice the distance in each step. That takes a power of
 // two of ranks, so each one beyond it is stood in for.
-func (g *Group) doubleRecursively(ctx context.Context, buf []byte, merge func(dst, src []byte)) error {
-	core := powerOfTwoBelow(g.size + 1)
-	if g.rank >= core {
-		if err := g.send(ctx, span{head: buf}, g.rank-core); err != nil {
+func (c *communicator) doubleRecursively(ctx context.Context, buf []byte, merge merger) error {
+	core := powerOfTwoBelow(c.size + 1)
+	if c.rank >= core {
+		if err := c.send(ctx, span{head: buf}, c.rank-core); err != nil {
 			return err
 		}
-		return g.receive(ctx, span{head: buf}, g.rank-core)
+		return c.receive(ctx, span{head: buf}, c.rank-core)
 	}
-	extra := g.rank + core
-	if extra < g.size {
-		if err := g.absorb(ctx, buf, nobody, extra, merge); err != nil {
+	extra, theirs := c.rank+core, c.workspace[0].bytes(len(buf))
+	if extra < c.size {
+		if err := c.receive(ctx, span{head: theirs}, extra); err != nil {
 			return err
 		}
+		merge(buf, theirs)
 	}
 	for bit := 1; bit < core; bit *= 2 {
-		if err := g.absorb(ctx, buf, g.rank^bit, g.rank^bit, merge); err != nil {
+		if err := c.exchange(ctx, span{head: buf}, c.rank^bit, span{head: theirs}, c.rank^bit); err != nil {
 			return err
 		}
+		// Both merge in the same order, which decides whose NaN survives.
+		if c.rank&bit == 0 {
+			merge(buf, theirs)
+		} else {
+			merge(theirs, buf)
+			copy(buf, theirs)
+		}
 	}
-	if extra < g.size {
-		return g.send(ctx, span{head: buf}, extra)
+	if extra < c.size {
+		return c.send(ctx, span{head: buf}, extra)
 	}
 	return nil
 }
 
-// reduceScatter leaves each rank with the result for its own block. It is allgather in reverse: in each step a
+// halveRecursively leaves each rank with the result for its own block. It is allgather in reverse: in each step a
 // rank hands over the farther part of the run that it still answers for.
-func (g *Group) reduceScatter(ctx context.Context, b blocks, merge func(dst, src []byte)) error {
-	for keep := powerOfTwoBelow(g.size); keep > 0; keep /= 2 {
-		count, to := min(keep, g.size-keep), g.at(keep)
-		mine := b.span(g.rank, count)
-		theirs := g.workspace[0].bytes(mine.len())
-		if err := g.exchange(ctx, b.span(to, count), to, span{head: theirs}, g.at(-keep)); err != nil {
+func (c *communicator) halveRecursively(ctx context.Context, b blocks, merge merger) error {
+	for keep := powerOfTwoBelow(c.size); keep > 0; keep /= 2 {
+		count, to, from := min(keep, c.size-keep), c.at(keep), c.at(-keep)
+		mine, yielded := b.span(c.rank, count), b.span(to, count)
+		if len(b.buf) >= pieceLen {
+			if err := c.fold(ctx, yielded, to, mine, mine, from, merge); err != nil {
+				return err
+			}
+			continue
+		}
+		theirs := c.workspace[0].bytes(mine.len())
+		if err := c.exchange(ctx, yielded, to, span{head: theirs}, from); err != nil {
 			return err
 		}
 		merge(mine.head, theirs[:len(mine.head)])
-		merge(mine.tail, theirs[len(mine.head):])
+		if len(mine.tail) > 0 {
+			merge(mine.tail, theirs[len(mine.head):])
+		}
 	}
 	return nil
+}
+
+// reducePairwise sends each block straight to its rank, so that it needs no copy of all.
+func (c *communicator) reducePairwise(ctx context.Context, all, own []byte, merge merger) error {
+	into, with := span{head: own}, span{head: block(all, c.rank, len(own))}
+	if c.size == 1 {
+		copy(own, all)
+	}
+	return c.withEach(ctx, func(other int) error {
+		err := c.fold(ctx, span{head: block(all, other, len(own))}, other, into, with, other, merge)
+		with = into
+		return err
+	})
 }

@@ -3,8 +3,10 @@ package group
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -14,87 +16,146 @@ import (
 	"github.com/go-ofi/gofabric/fabric"
 )
 
-// Ranks meet at the root in lines of text. The root says rootGreeting, and the rank sends its member. Once all
+// Ranks meet at the root in lines of text. The root sends its greeting, and the rank its member. Once all
 // have, or the job has failed, the root sends an answer. A rank that gives up sends an empty line, and is told
 // who is missing.
 const (
-	rootGreeting = "gofabric group\n"
-	maxLineLen   = 4096
+	maxLineLen = 4096
 	// answerGrace is how long an answer that is due may take.
 	answerGrace = time.Second
 	// stragglerLimit is how long the root of a job that has failed waits to tell the ranks that start late.
 	stragglerLimit = 10 * time.Second
 	// transferLimit bounds the greeting, and the sending of an answer.
 	transferLimit = 30 * time.Second
+	// spareLobby is how many more connections than ranks may be in their greeting. Further ones wait in the backlog.
+	spareLobby = 1024
 )
 
 type answer struct {
-	Note  string  `json:"note,omitempty"`
-	Names []names `json:"names,omitempty"`
+	// Refusal is for a rank of version 1, which reads no Note.
+	Refusal   string    `json:"note,omitempty"`
+	Note      *note     `json:"failure,omitempty"`
+	Processes []Process `json:"processes,omitempty"` // of the note's ranks
+	Contacts  []contact `json:"contacts,omitempty"`
 }
 
-// root is the meeting place. Rank 0 runs it, and then visits it as the others do.
+func refusal(f *Failure) answer {
+	n := f.note()
+	return answer{Refusal: "R" + n.Text, Note: n, Processes: f.Processes[:len(n.Ranks)]}
+}
+
+func (a answer) line() []byte {
+	text, _ := json.Marshal(a) // strings and numbers cannot fail
+	return append(text, '\n')
+}
+
+// root is the meeting place. Rank 0 runs it, and visits it through a pipe.
 type root struct {
-	me       *member
-	listener net.Listener
-	visits   sync.WaitGroup
-	done     context.Context // ends the wait for further ranks
-	dismiss  context.CancelFunc
+	*meeting
+	listeners []net.Listener
+	lobby     chan struct{}
+	visits    sync.WaitGroup
+	done      context.Context // ends the wait for further ranks
+	dismiss   context.CancelFunc
 
 	mu       sync.Mutex
 	members  map[int]*member
 	visitors int
+	reached  netip.Addr // by a rank on another host
+	stranger string     // the last that was turned away
 	answer   []byte
 	decided  chan struct{} // closed when answer is set
 	counted  chan struct{} // closed when there have been as many visitors as ranks
 	complete chan struct{} // closed when every rank has visited
 }
 
-func openRoot(ctx context.Context, address string, me *member) (*root, error) {
-	host, port, _ := net.SplitHostPort(address)
-	if _, err := netip.ParseAddr(host); err != nil && host != "localhost" {
-		address = ":" + port // a host's own name often resolves to loopback there, and to something else elsewhere
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+// host is rank 0's part in the meeting.
+func (m *meeting) host(ctx context.Context) ([]contact, error) {
+	listeners, err := m.listen(ctx)
 	if err != nil {
 		return nil, err
 	}
 	r := &root{
-		me: me, listener: listener, members: make(map[int]*member),
+		meeting: m, listeners: listeners, members: make(map[int]*member), lobby: make(chan struct{}, m.me.Size+spareLobby),
 		decided: make(chan struct{}), counted: make(chan struct{}), complete: make(chan struct{}),
 	}
 	r.done, r.dismiss = context.WithCancel(context.Background())
-	r.visits.Go(r.accept)
-	return r, nil
+	defer r.close(ctx)
+	for _, l := range listeners {
+		r.visits.Go(func() { r.accept(l) })
+	}
+	near, far := net.Pipe()
+	defer func() { _ = near.Close() }()
+	r.visits.Go(func() {
+		defer func() { _ = far.Close() }()
+		in := bufio.NewReaderSize(far, maxLineLen)
+		_, _ = in.ReadSlice('\n') // m.me
+		r.serve(far, in, m.me)
+	})
+	defer m.report(r.waitingFor)()
+	return exchangeContacts(ctx, near, m.me)
 }
 
-func (r *root) accept() {
+func (r *root) accept(l net.Listener) {
 	for {
-		c, err := r.listener.Accept()
+		r.lobby <- struct{}{}
+		c, err := l.Accept()
 		if err != nil {
 			if !errors.Is(err, net.ErrClosed) {
 				r.fail(errorf(fabric.ErrUnreachable, "rank 0 cannot take more ranks: %w", err))
 			}
 			return
 		}
-		r.visits.Go(func() { r.serve(c) })
+		r.visits.Go(func() {
+			defer func() { _ = c.Close() }()
+			secured, in, m, err := r.greet(c)
+			if <-r.lobby; err == nil { // else it is no rank: a port scan, or a health check
+				r.serve(secured, in, m)
+			}
+		})
 	}
 }
 
-func (r *root) serve(c net.Conn) {
-	defer func() { _ = c.Close() }()
-	in := bufio.NewReaderSize(c, maxLineLen)
-	m, err := r.greet(c, in)
-	if err != nil {
-		return // not a rank: a port scan, or a health check
+func (r *root) greet(raw net.Conn) (c net.Conn, in *bufio.Reader, m *member, err error) {
+	defer context.AfterFunc(r.done, func() { _ = raw.Close() })()
+	_ = raw.SetDeadline(time.Now().Add(transferLimit))
+	hello := r.greetingAt(int(socketOf("://" + raw.LocalAddr().String()).Port()))
+	if _, err := io.WriteString(raw, hello.line()); err != nil {
+		return nil, nil, nil, err
 	}
-	r.admit(m)
+	if c = raw; r.tls != nil {
+		c = tls.Server(raw, r.tls)
+	}
+	in = bufio.NewReaderSize(c, maxLineLen)
+	line, err := in.ReadSlice('\n')
+	if err != nil {
+		if r.tls != nil && !errors.Is(err, io.EOF) && r.done.Err() == nil {
+			r.turnAway(fmt.Sprintf("%v failed at TLS: %s", raw.RemoteAddr(), printable(err.Error())))
+			// Closing with its words unread would reset the connection, and it would miss the alert.
+			_ = raw.SetDeadline(time.Now().Add(answerGrace))
+			_, _ = io.CopyN(io.Discard, raw, 16*maxLineLen)
+		}
+		return nil, nil, nil, err
+	}
+	_ = raw.SetDeadline(time.Time{})
+	m, err = parseMember(line)
+	return c, in, m, err
+}
+
+func (r *root) serve(c net.Conn, in *bufio.Reader, m *member) {
+	if m.Job != r.me.Job {
+		objection := r.me.objection(m)
+		r.turnAway(objection.detail.Error())
+		_ = c.SetWriteDeadline(time.Now().Add(answerGrace))
+		_, _ = c.Write(refusal(objection).line())
+		return
+	}
+	r.admit(m, ipOf(c.LocalAddr()))
 	r.visits.Go(func() {
 		if _, err := in.ReadByte(); err != nil {
-			r.fail(errorf(fabric.ErrUnreachable, "%v died while the job was starting", m))
+			r.fail(errorf(fabric.ErrUnreachable, "%v died while the job was starting", m).at(m.peer()))
 		} else {
-			r.fail(errorf(fabric.ErrUnreachable, "%s; %v gave up waiting", r.missing(), m))
-			r.dismiss()
+			r.giveUp(m)
 		}
 	})
 	<-r.decided
@@ -102,66 +163,73 @@ func (r *root) serve(c net.Conn) {
 	_, _ = c.Write(r.answer) // the others notice a rank that dies now when they connect to it
 }
 
-func (r *root) greet(c net.Conn, in *bufio.Reader) (*member, error) {
-	defer context.AfterFunc(r.done, func() { _ = c.Close() })()
-	_ = c.SetDeadline(time.Now().Add(transferLimit))
-	if _, err := io.WriteString(c, rootGreeting); err != nil {
-		return nil, err
-	}
-	line, err := in.ReadSlice('\n')
-	if err != nil {
-		return nil, err
-	}
-	_ = c.SetDeadline(time.Time{})
-	return parseMember(line)
+func (r *root) turnAway(why string) {
+	r.log.Warn("group: the root turned a stranger away", "why", why)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stranger = why
 }
 
-func (r *root) admit(m *member) {
+func (r *root) admit(m *member, at netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.visitors++; r.visitors == r.me.Size {
 		close(r.counted)
 	}
+	if isRoutable(at) && !r.reached.IsValid() {
+		r.reached = at
+	}
 	first := r.members[m.Rank]
-	if m.Rank == 0 && *m != *r.me {
+	if m.Rank == 0 && m != r.me {
 		first = r.me
 	}
 	if objection := r.me.objection(m); objection != nil {
-		r.decide(answer{Note: objection.note()})
+		r.decide(refusal(objection))
 		return
 	}
 	if first != nil {
-		doubled := errorf(fabric.ErrRejected, "rank %d is doubled: %s and %s both claim it",
-			m.Rank, printable(first.Process), printable(m.Process))
-		r.decide(answer{Note: doubled.note()})
+		r.decide(refusal(errorf(fabric.ErrRejected, "rank %d is doubled: %v and %v both claim it", m.Rank, first.Process, m.Process).at(m.peer())))
 		return
 	}
 	if r.members[m.Rank] = m; len(r.members) == r.me.Size {
-		all := make([]names, r.me.Size)
+		all := make([]contact, r.me.Size)
 		for rank, m := range r.members {
-			all[rank] = m.names
+			all[rank] = m.onRootsNetwork(r.me, r.reached)
 		}
-		r.decide(answer{Names: all})
+		r.decide(answer{Contacts: all})
 		close(r.complete)
 	}
 }
 
-func (r *root) missing() string {
+func (r *root) missing() (a absentees, aside string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return missing(r.me.Size, func(rank int) bool { return r.members[rank] != nil })
+	if r.stranger != "" {
+		aside = "; one was turned away: " + r.stranger
+	}
+	return missing(r.me.Size, func(rank int) bool { return r.members[rank] != nil }), aside
 }
 
-func (r *root) fail(f *failure) {
+func (r *root) waitingFor() string {
+	a, aside := r.missing()
+	return fmt.Sprintf("%v at %v%s", a, r.listeners[0].Addr(), aside)
+}
+
+func (r *root) giveUp(who *member) {
+	a, aside := r.missing()
+	r.fail(errorf(fabric.ErrUnreachable, "%v; %v gave up waiting at the root %v%s", a, who, r.venue, aside).without(a.ranks...))
+	r.dismiss()
+}
+
+func (r *root) fail(f *Failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.decide(answer{Note: f.note()})
+	r.decide(refusal(f))
 }
 
 func (r *root) decide(a answer) {
 	if r.answer == nil {
-		r.answer, _ = json.Marshal(a) // strings cannot fail
-		r.answer = append(r.answer, '\n')
+		r.answer = a.line()
 		close(r.decided)
 	}
 }
@@ -179,8 +247,9 @@ func (r *root) close(ctx context.Context) {
 		case <-time.After(answerGrace):
 		}
 	}
-	r.fail(errorf(fabric.ErrUnreachable, "%s; %v gave up waiting", r.missing(), r.me))
-	_ = r.listener.Close()
-	r.dismiss()
+	for _, l := range r.listeners {
+		_ = l.Close()
+	}
+	r.giveUp(r.me)
 	r.visits.Wait()
 }

@@ -12,13 +12,13 @@ type tree struct {
 	count  int // of the subtree's ranks
 }
 
-func (g *Group) tree(root int) tree {
-	place := g.wrap(g.rank - root)
+func (c *communicator) tree(root int) tree {
+	place := c.wrap(c.rank - root)
 	if place == 0 {
-		return tree{parent: nobody, count: g.size}
+		return tree{parent: nobody, count: c.size}
 	}
 	reach := place & -place
-	return tree{parent: g.at(-reach), count: min(reach, g.size-place)}
+	return tree{parent: c.at(-reach), count: min(reach, c.size-place)}
 }
 
 // farthestChild returns the offset of the child with the largest share, or 0.
@@ -31,27 +31,27 @@ func powerOfTwoBelow(n int) int { return 1 << bits.Len(uint(n-1)) >> 1 }
 func (t tree) share(offset int) int { return min(offset, t.count-offset) }
 
 // gather brings the blocks of this rank's subtree here, and passes them up.
-func (g *Group) gather(ctx context.Context, t tree, b blocks) error {
+func (c *communicator) gather(ctx context.Context, t tree, b blocks) error {
 	for offset := 1; offset < t.count; offset *= 2 {
-		if err := g.receive(ctx, b.span(g.at(offset), t.share(offset)), g.at(offset)); err != nil {
+		if err := c.receive(ctx, b.span(c.at(offset), t.share(offset)), c.at(offset)); err != nil {
 			return err
 		}
 	}
 	if t.parent == nobody {
 		return nil
 	}
-	return g.send(ctx, b.span(g.rank, t.count), t.parent)
+	return c.send(ctx, b.span(c.rank, t.count), t.parent)
 }
 
 // scatter is gather in reverse.
-func (g *Group) scatter(ctx context.Context, t tree, b blocks) error {
+func (c *communicator) scatter(ctx context.Context, t tree, b blocks) error {
 	if t.parent != nobody {
-		if err := g.receive(ctx, b.span(g.rank, t.count), t.parent); err != nil {
+		if err := c.receive(ctx, b.span(c.rank, t.count), t.parent); err != nil {
 			return err
 		}
 	}
 	for offset := t.farthestChild(); offset > 0; offset /= 2 {
-		if err := g.send(ctx, b.span(g.at(offset), t.share(offset)), g.at(offset)); err != nil {
+		if err := c.send(ctx, b.span(c.at(offset), t.share(offset)), c.at(offset)); err != nil {
 			return err
 		}
 	}
@@ -59,14 +59,14 @@ func (g *Group) scatter(ctx context.Context, t tree, b blocks) error {
 }
 
 // broadcast passes all of buf down the tree.
-func (g *Group) broadcast(ctx context.Context, t tree, buf []byte) error {
+func (c *communicator) broadcast(ctx context.Context, t tree, buf []byte) error {
 	if t.parent != nobody {
-		if err := g.receive(ctx, span{head: buf}, t.parent); err != nil {
+		if err := c.receive(ctx, span{head: buf}, t.parent); err != nil {
 			return err
 		}
 	}
 	for offset := t.farthestChild(); offset > 0; offset /= 2 {
-		if err := g.send(ctx, span{head: buf}, g.at(offset)); err != nil {
+		if err := c.send(ctx, span{head: buf}, c.at(offset)); err != nil {
 			return err
 		}
 	}
@@ -75,12 +75,12 @@ func (g *Group) broadcast(ctx context.Context, t tree, buf []byte) error {
 
 // subtree returns room for the blocks of this rank's subtree: all at the root, own at a leaf, and workspace
 // in between.
-func (g *Group) subtree(t tree, own, all []byte) blocks {
+func (c *communicator) subtree(t tree, own, all []byte) blocks {
 	if t.parent == nobody {
-		return g.cut(all, 1)
+		return c.cut(all, 1)
 	}
 	if t.count > 1 {
-		own = g.workspace[0].bytes(t.count * len(own))
+		own = c.workspace[0].bytes(t.count * len(own))
 	}
-	return blocks{buf: own, elementSize: 1, first: g.rank, count: t.count, ring: g.size}
+	return blocks{buf: own, elementSize: 1, first: c.rank, count: t.count, ring: c.size}
 }

@@ -6,104 +6,109 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/eq"
-	"github.com/go-ofi/gofabric/fabric"
 )
 
-// How a failure reaches everybody. A rank's neighbours are those at a power of two from it around the ring.
-// Join connects them, and a collective waits only for neighbours, or else for ranks that it also sends to.
-// So whoever depends on a rank hears when its connection ends. A rank that learns of a failure sends its
-// neighbours a note, as the only untagged message, and disconnects. They find the note, and do the same.
+// How a failure reaches everybody. A rank's neighbours are those at a power of two from it around a group's ring.
+// Join and Split connect them, and a collective waits only for neighbours, or else for ranks that it also sends to.
+// So whoever depends on a rank hears when its connection ends. A rank that learns of a failure sends a note to all
+// that it has met, and disconnects. They find the note, and do the same.
 
-// noteLimit is how long a rank of a broken group tries to deliver its notes.
-const noteLimit = time.Second
+// watchInterval is how often a rank looks for notices, and for calls that have stalled. Only tests change it.
+var watchInterval = 100 * time.Millisecond
 
-// startWatching follows the event queue, which unlike a posted receive costs the domain's waiters nothing.
-func (g *Group) startWatching() {
-	byAddr := make(map[av.Addr]*peer, g.size)
-	for i := range g.peers {
-		byAddr[g.peers[i].private] = &g.peers[i]
-	}
-	g.background.Go(func() {
+func (j *job) startWatching() {
+	j.background.Go(j.followEvents)
+	ticks := time.NewTicker(watchInterval)
+	j.background.Go(func() {
+		defer ticks.Stop()
 		for {
-			event, err := g.events.Wait(context.Background())
-			if err != nil {
+			select {
+			case <-j.world.done:
 				return
-			}
-			if p := byAddr[event.Addr]; p != nil && event.Kind == eq.PeerLost {
-				g.lost(p, event.Err)
+			case <-ticks.C:
+				j.tick()
 			}
 		}
 	})
 }
 
+func (j *job) tick() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failLocked(nil) == nil {
+		for _, c := range j.groups {
+			c.remind()
+		}
+	}
+}
+
+func (j *job) followEvents() {
+	for {
+		event, err := j.events.Wait(context.Background())
+		if err != nil {
+			_ = j.fail(errDomainClosed)
+			return
+		}
+		if p := j.byAddr[event.Addr]; p != nil && event.Kind == eq.PeerLost {
+			j.lost(p, event.Err)
+		}
+	}
+}
+
 // lost handles the end of a connection. A rank that has closed cleanly fails only those who still need it.
-func (g *Group) lost(p *peer, cause error) {
-	if !errors.Is(cause, io.EOF) {
-		_ = g.fail(g.blame(p, cause))
-		return
+func (j *job) lost(p *peer, cause error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !errors.Is(cause, io.EOF) && !p.left.Load() {
+		j.anyDied = true
+		_ = j.failLocked(j.blame(p, cause))
+	} else {
+		p.left.Store(true)
+		_ = j.failLocked(nil)
 	}
-	p.left.Store(true)
-	_ = g.fail(nil)
-	g.ep.Cancel(p) // a receive that was posted after the connection had ended
+	// What was posted after the connection had ended would wait for a new one.
+	for j.ep.Cancel((*noticeToken)(p)) {
+	}
+	for _, c := range j.groups {
+		if l := c.links[p]; l != nil {
+			l.cancel(j.ep)
+		}
+	}
 }
 
-func (g *Group) blame(p *peer, cause error) *failure {
-	p.blamed.Store(true)
-	if errors.Is(cause, io.EOF) || p.left.Load() {
-		return errorf(fabric.ErrUnreachable, "rank %d left the group while rank %d still needed it", p.rank, g.rank)
-	}
-	return errorf(fabric.ErrUnreachable, "rank %d is dead or cannot be reached, as rank %d found: %w", p.rank, g.rank, cause)
+// fail breaks the job, and returns what broke it first. A notice that has arrived is the deeper cause of f. With a
+// nil f it only reads the notices, and returns nil if the job is whole.
+func (j *job) fail(f *Failure) *Failure {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.failLocked(f)
 }
 
-// fail breaks the group, and returns what broke it first. A note that has arrived is the deeper cause of f,
-// which may be nil.
-func (g *Group) fail(f *failure) *failure {
-	g.noteLock.Lock()
-	defer g.noteLock.Unlock()
-	if first := g.broken.Load(); first != nil {
+func (j *job) failLocked(f *Failure) *Failure {
+	if first := j.broken.Load(); first != nil {
 		return first
 	}
-	if noted := g.takeNote(); noted != nil {
+	if noted := j.readNotices(); noted != nil {
 		f = noted
 	}
 	if f != nil {
-		g.broken.Store(f)
-		g.spread(f)
+		j.spread(f)
 	}
 	return f
 }
 
-func (g *Group) takeNote() *failure {
-	ctx, cancel := context.WithTimeout(context.Background(), noteLimit)
-	defer cancel()
-	if _, err := g.ep.Do(ctx, &fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek}); err != nil {
-		return nil
-	}
-	entry, err := g.ep.Recv(ctx, make([]byte, maxNoteLen), av.Any)
-	if err != nil {
-		return nil
-	}
-	return parseNote(string(entry.Buf))
-}
-
-// spread sends the notes and shuts the endpoint down, which also ends the collective that is under way.
-func (g *Group) spread(f *failure) {
-	note := []byte(f.note())
-	note = note[:min(len(note), g.injectSize)]
-	for offset := 1; offset < g.size; offset++ {
-		p := &g.peers[g.at(offset)]
-		connected := isPowerOfTwo(offset) || isPowerOfTwo(g.size-offset) || g.metAll.Load()
-		if connected && !p.left.Load() && !p.blamed.Load() {
-			_ = g.ep.TryInject(note, p.private)
+func (j *job) spread(f *Failure) {
+	text := notice{Note: f.note()}.marshal()
+	for i := range j.peers {
+		if p := &j.peers[i]; p.met {
+			j.tell(p, text)
 		}
 	}
-	g.background.Go(func() {
+	j.end(f)
+	j.background.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), noteLimit)
 		defer cancel()
-		_ = g.ep.Shutdown(ctx)
+		_ = j.ep.Shutdown(ctx)
 	})
 }
-
-func isPowerOfTwo(n int) bool { return n&(n-1) == 0 }

@@ -29,3 +29,6 @@ func Overlap(a, b []byte) bool {
 	address := func(p *byte) uintptr { return uintptr(unsafe.Pointer(p)) }
 	return len(a) > 0 && len(b) > 0 && address(&a[0]) <= address(&b[len(b)-1]) && address(&b[0]) <= address(&a[len(a)-1])
 }
+
+// Code returns the address of f's instructions. Unlike package reflect, it does not move a closure to the heap.
+func Code[T Number](f func(dst, src []T)) uintptr { return **(**uintptr)(unsafe.Pointer(&f)) }

@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package simd
+
+const available = false
+
+func addStrides(_, _ []byte, _ format) {}
