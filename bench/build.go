@@ -91,6 +91,9 @@ func (w workshop) overlay(folders ...string) (string, error) {
 			replace[filepath.Join(w.against, folder, file.Name())] = filepath.Join(w.root, folder, file.Name())
 		}
 	}
+	if _, err := os.Stat(filepath.Join(w.against, "group", "split.go")); err != nil { // which came with ReduceScatter
+		delete(replace, filepath.Join(w.against, "bench/internal/workload/scatter.go"))
+	}
 	encoded, _ := json.Marshal(struct{ Replace map[string]string }{replace}) // plain data
 	path := filepath.Join(w.dir, "overlay.json")
 	return path, os.WriteFile(path, encoded, 0o600)

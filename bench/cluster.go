@@ -3,6 +3,9 @@
 package main
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/go-ofi/gofabric/bench/internal/workload"
 )
 
@@ -47,16 +50,33 @@ func grpcOver(name, network string, size int, flags string) contender {
 }
 
 func collectives() section {
-	s := section{title: "Collectives", intro: "Two ranks, one on each core. The time is that of a whole operation, and an allreduce sums float64."}
-	for _, provider := range providers {
-		for _, size := range []int{0, 8, mib} {
-			r := own("group", "allreduce", "allreduce", workload.Spec{Pattern: workload.Collective, Provider: provider, Size: size})
-			if size == 0 {
-				r.name, r.title = "group/"+provider+"/barrier", provider+", barrier"
+	s := section{title: "Collectives", intro: "Ranks are pinned to two cores, so four share them, which costs MPICH most since it never sleeps. " +
+		"The time is that of a whole operation, which sums float64. A reduce-scatter's size is that of the whole vector, or for 8 B of each block."}
+	for _, ranks := range []int{2, 4} {
+		for _, provider := range providers {
+			s.rows = append(s.rows, collective(provider, "barrier", ranks, 0).bounds(0, 1))
+			for _, operation := range []string{"allreduce", "reducescatter"} {
+				for _, size := range []int{8, mib, 64 * mib} {
+					s.rows = append(s.rows, collective(provider, operation, ranks, size).bounds(1, 0.8))
+				}
 			}
-			r.peers, r.transfers, r.placement = []contender{mpich(provider, size)}, 1, likeRanks
-			s.rows = append(s.rows, r.bounds(0, 1))
 		}
 	}
 	return s
+}
+
+// collective is named group/provider/operation/size/ranks.
+func collective(provider, operation string, ranks, size int) row {
+	spec := workload.Spec{Pattern: workload.Collective, Provider: provider, Size: size, Ranks: ranks, Scatter: operation == "reducescatter"}
+	r := own("group", operation, strings.Replace(operation, "reducescatter", "reduce-scatter", 1), spec)
+	if size == 0 {
+		r.name, r.title = "group/"+provider+"/barrier", provider+", barrier"
+	}
+	r.name, r.title = fmt.Sprintf("%s/%d", r.name, ranks), fmt.Sprintf("%s, %d ranks", r.title, ranks)
+	peer := mpich(provider, operation, ranks, size)
+	if ranks > 2 {
+		r.guess, peer.guess = 4*r.guess+20, 4*r.guess+4000 // each of its steps waits for the scheduler
+	}
+	r.peers, r.transfers, r.placement, r.slow = []contender{peer}, 1, likeRanks, size > mib
+	return r
 }

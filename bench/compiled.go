@@ -50,30 +50,36 @@ func libfabricUsingBuffers(provider string, size int) contender {
 
 var mpichVersion = regexp.MustCompile(`MPICH Version:\s*(\S+)`)
 
-var mpiCollectives = tool{name: "collectives", install: func(ctx context.Context, w workshop) (installed, error) {
+func mpiCollectives(ranks int) tool {
+	name := fmt.Sprint("collectives-", ranks)
+	return tool{name: name, install: func(ctx context.Context, w workshop) (installed, error) {
+		return installMPI(ctx, filepath.Join(w.dir, name), ranks)
+	}}
+}
+
+func installMPI(ctx context.Context, path string, ranks int) (installed, error) {
 	// Debian has these names as well as the plain ones, which may be another MPI's.
 	suffix := ".mpich"
 	if _, err := exec.LookPath("mpiexec" + suffix); err != nil {
 		suffix = ""
 	}
 	launcher, err := exec.LookPath("mpiexec" + suffix)
-	path := filepath.Join(w.dir, "collectives")
 	if err == nil {
 		err = compile(ctx, "mpicc"+suffix, collectivesSource, path)
 	}
 	if err != nil {
 		return installed{}, missingError(fmt.Sprintf("MPICH (Debian: mpich and libmpich-dev): %v", err))
 	}
-	args := append(words("-launcher fork -hosts", loopback, "-iface lo -n 2"), path)
+	args := append(words("-launcher fork -hosts", loopback, "-iface lo -n", ranks), path)
 	return installed{Path: launcher, Args: args, Version: "MPICH " + ask(ctx, mpichVersion, nil, "mpichversion")}, nil
-}}
+}
 
 // mpichOverTCP keeps MPICH, and whichever library it was built on, from using shared memory.
 var mpichOverTCP = append([]string{"MPIR_CVAR_NOLOCAL=1", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo"}, ucxTransports["tcp"]...)
 
-func mpich(provider string, size int) contender {
-	return contender{name: "MPICH", tool: mpiCollectives, plan: func(j job) plan {
-		p := plan{client: words(size, j.warmup, j.iterations, j.cores[0], j.cores[1]), parse: parseJSON}
+func mpich(provider, operation string, ranks, size int) contender {
+	return contender{name: "MPICH", tool: mpiCollectives(ranks), plan: func(j job) plan {
+		p := plan{client: words(operation, size, j.warmup, j.iterations, j.cores[0], j.cores[1]), parse: parseJSON}
 		if provider == "tcp" {
 			p.env = mpichOverTCP
 		}

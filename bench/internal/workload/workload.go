@@ -21,7 +21,7 @@ const (
 	Bulk       Pattern = "bulk"       // one way, with one answer at the end
 	Paced      Pattern = "paced"      // a ping-pong at a steady rate
 	ManyPeers  Pattern = "manypeers"  // one polling endpoint answers Lanes others
-	Collective Pattern = "collective" // a barrier, or with a Size an allreduce
+	Collective Pattern = "collective" // a barrier, or with a Size a reduction
 	Idle       Pattern = "idle"       // one end waits in a receive, and the other sleeps
 
 	// In these the client stops the server's process, and times one thing.
@@ -71,6 +71,9 @@ type Spec struct {
 	Garbage            bool // allocate for each message, over a live heap
 	IdlePeers          int  // attached to the server besides the client
 	Apart              bool // BesideMapped makes its round trips in another domain, so that only the cores are shared
+
+	Ranks, Pair int  // of a collective, and which two of them these ends are
+	Scatter     bool // a reduce-scatter, not an allreduce
 }
 
 // Result is what one end measured. Times are in microseconds for one transfer, which is half a round trip.
