@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/go-ofi/gofabric/internal/testenv"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -36,6 +37,26 @@ func TestSimulation(t *testing.T) {
 			rt.Fatal(w.failures[0])
 		}
 	})
+}
+
+// The model is worth no more than the faults that it catches.
+func TestSimulationCatchesBreaches(t *testing.T) {
+	for name, breach := range map[string]memlink.Breach{
+		"corrupts": memlink.Corrupts, "reads late": memlink.ReadsLate, "ignores recall": memlink.IgnoresRecall, "loses puts": memlink.LosesPuts,
+	} {
+		t.Run(name, func(t *testing.T) {
+			const most = 3000
+			for seed := range most {
+				s := scenarios.Example(seed)
+				s.Faults.Breach, s.Faults.Lend, s.Faults.Direct, s.Faults.Resume = breach, true, true, false
+				if w := simulate(t, s); len(w.failures) > 0 {
+					t.Logf("scenario %d: %s", seed, w.failures[0])
+					return
+				}
+			}
+			t.Errorf("%d scenarios have passed", most)
+		})
+	}
 }
 
 func setDefault(t *testing.T, name string, value any) {

@@ -3,7 +3,6 @@
 package shm
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -11,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"syscall"
 	"testing"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/internal/testenv"
+	process "github.com/go-ofi/gofabric/internal/testenv/child"
 	"github.com/go-ofi/gofabric/providers/shm/internal/seccomp"
 )
 
@@ -147,35 +146,26 @@ func flood(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, remote []byte
 
 type child struct {
 	childReport
-	cmd *exec.Cmd
+	*process.Process
 }
 
 func startChild(t *testing.T, spec childSpec) *child {
 	t.Helper()
 	text, err := json.Marshal(spec)
 	check(t, err)
-	self, err := os.Executable()
-	check(t, err)
-	c := &child{cmd: exec.CommandContext(context.WithoutCancel(t.Context()), self)}
-	c.cmd.Env = append(append(os.Environ(), spec.env...), childVariable+"="+string(text))
-	c.cmd.Stderr = os.Stderr
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: spec.Namespaces}
+	c := &child{Process: process.New(t, append(spec.env, childVariable+"="+string(text)), process.Self(t)).WithInput()}
+	c.Cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: spec.Namespaces}
 	if spec.Namespaces != 0 && os.Geteuid() != 0 {
-		c.cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
-		c.cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		c.cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+		c.Cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
+		c.Cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		c.Cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	}
-	_, err = c.cmd.StdinPipe()
-	check(t, err)
-	stdout, err := c.cmd.StdoutPipe()
-	check(t, err)
-	if err := c.cmd.Start(); err != nil {
+	if err := c.TryStart(); err != nil {
 		testenv.Missing(t, "a process in namespaces %#x: %v", spec.Namespaces, err)
 	}
-	t.Cleanup(c.kill)
-	line, err := bufio.NewReader(stdout).ReadBytes('\n')
-	check(t, err)
-	check(t, json.Unmarshal(line, &c.childReport))
+	if err := c.Receive(&c.childReport); err != nil {
+		t.Fatalf("%v\n%s", err, &c.Stderr)
+	}
 	if c.Lacking != "" {
 		testenv.Missing(t, "the right to confine a process as %s: %s", text, c.Lacking)
 	} else if c.Failure != "" {
@@ -184,12 +174,10 @@ func startChild(t *testing.T, spec childSpec) *child {
 	return c
 }
 
-func (c *child) kill() { _, _ = c.cmd.Process.Kill(), c.cmd.Wait() }
-
 func (c *child) stop(t *testing.T) {
 	t.Helper()
-	check(t, c.cmd.Process.Signal(unix.SIGSTOP))
-	check(t, unix.Waitid(unix.P_PID, c.cmd.Process.Pid, nil, unix.WSTOPPED, nil))
+	c.Signal(unix.SIGSTOP)
+	check(t, unix.Waitid(unix.P_PID, c.Pid(), nil, unix.WSTOPPED, nil))
 }
 
 func echo(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, message, buf []byte) error {

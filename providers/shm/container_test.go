@@ -50,7 +50,7 @@ func TestContainersThatShareOnlyAFolder(t *testing.T) {
 	peer := c.exercise(t, ep)
 
 	check(t, ep.PostRecv(nil, peer, nil))
-	c.kill()
+	c.Kill()
 	wantFailedRecv(t, ep)
 
 	startChild(t, spec).exercise(t, ep) // over the socket that the first one left
@@ -59,7 +59,7 @@ func TestContainersThatShareOnlyAFolder(t *testing.T) {
 func TestAFolderIsLeftEmpty(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv(dirSetting.Name, dir)
-	startChild(t, childSpec{}).kill()
+	startChild(t, childSpec{}).Kill()
 	check(t, open(t, "").Close())
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("the folder holds %v, %v", left, err)

@@ -79,7 +79,7 @@ func TestKillAtAnyMoment(t *testing.T) {
 			traffic <- err
 		}()
 		time.Sleep(rand.N(5 * time.Millisecond))
-		c.kill()
+		c.Kill()
 		wantFailedRecv(t, ep)
 		cancel()
 		if err := <-traffic; strings.Contains(err.Error(), " bytes ") && !errors.Is(err, fabric.ErrUnreachable) {
@@ -114,7 +114,7 @@ func TestAStoppedPeerNeverTouchesAReturnedBuffer(t *testing.T) {
 		_ = ep.Close()
 		<-ended
 		clear(buf)
-		check(t, c.cmd.Process.Signal(unix.SIGCONT))
+		c.Signal(unix.SIGCONT)
 		other := open(t, "")
 		check(t, echo(ctx, other, insert(t, other, c.Name), []byte("awake"), make([]byte, 5)))
 		if bytes.Count(buf, []byte{0}) != len(buf) {
@@ -140,7 +140,7 @@ func TestNothingLandsAfterTheDomainHasClosed(t *testing.T) {
 		_ = ep.Shutdown(expired)
 		_ = ep.Domain().Close()
 		atClose := bytes.Clone(mem)
-		check(t, c.cmd.Process.Signal(unix.SIGCONT))
+		c.Signal(unix.SIGCONT)
 		other := open(t, "")
 		check(t, echo(ctx, other, insert(t, other, c.Name), []byte("awake"), make([]byte, 5)))
 		if !bytes.Equal(mem, atClose) {
@@ -156,7 +156,7 @@ func TestAllocedMemoryNeedsNoWorkAtTheTarget(t *testing.T) {
 	check(t, writeAndRead(ctx, ep, peer, c.Alloced, noise(1), buf))
 	c.stop(t)
 	check(t, writeAndRead(ctx, ep, peer, c.Alloced, noise(echoLen), buf))
-	check(t, c.cmd.Process.Signal(unix.SIGCONT))
+	c.Signal(unix.SIGCONT)
 
 	check(t, echo(ctx, ep, peer, []byte(orderCloseRegion), buf))
 	eventually(t, "the closed region is unmapped", func() bool { return len(mappings(t, "gofabric-region")) == 0 })

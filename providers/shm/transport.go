@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// pollsPerSweep is how long a link may be idle before it stops being polled.
-	pollsPerSweep = 2048
+	// looksPerSweep is how long a link may be idle before it stops being polled, in looks at any link.
+	looksPerSweep = 16 << 10
 	// alwaysHot is the number of links that are cheaper to poll than to put to sleep.
 	alwaysHot = 2
 	// tickPeriod bounds the time in which a domain that never sleeps notices a dead peer.
@@ -34,6 +34,7 @@ type transport struct {
 	heard uint64      // the bell at the last look
 	alert atomic.Bool // this process's own reason to look
 	polls uint
+	looks int // since the last sweep
 
 	loop   *progress.Loop
 	logger *slog.Logger
@@ -83,8 +84,10 @@ func (t *transport) Poll() (worked bool) {
 	if t.bell.Load() != t.heard || t.alert.Load() {
 		t.pollEvents()
 	}
-	if t.polls++; t.polls%pollsPerSweep == 0 && len(t.hot) > alwaysHot {
-		t.sweep()
+	if t.polls++; len(t.hot) > alwaysHot {
+		if t.looks += len(t.hot); t.looks > looksPerSweep {
+			t.sweep()
+		}
 	}
 	for _, c := range t.hot {
 		if c.chores {
@@ -111,6 +114,7 @@ const manyEvents = 32
 
 // sweep cools the links that have done nothing since the last one.
 func (t *transport) sweep() {
+	t.looks = 0
 	t.hot = slices.DeleteFunc(t.hot, func(c *conn) bool {
 		idle := !c.used
 		c.used = false

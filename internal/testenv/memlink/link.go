@@ -101,7 +101,9 @@ func (e *end) Recall(what link.Loan) {
 	e.recalled = e.recalled || what == link.Incoming && e.window != nil
 	for _, p := range e.loans {
 		if what == link.Outgoing && p.access == nil { // as on a device, a Put or a Get just has to end
-			p.bytes, p.borrowed = slices.Clone(p.bytes), false
+			if p.borrowed = false; e.host.network.faults.Breach != IgnoresRecall {
+				p.bytes = slices.Clone(p.bytes)
+			}
 		}
 	}
 	e.transport.schedule()

@@ -62,7 +62,9 @@ func (e directEnd) Put(to *driver.Piece, src []byte, more bool) (r link.Result, 
 		src = bytes.Clone(src)
 	}
 	r = e.reach(to, driver.RemoteWrite, more, func(m *memory, target []byte) {
-		copy(target, src)
+		if e.host.network.faults.Breach != LosesPuts {
+			copy(target, src)
+		}
 		wake = m.watched
 	})
 	return r, wake || r == link.Pending && to.Remote.Access&driver.Watched != 0

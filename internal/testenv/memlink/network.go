@@ -30,7 +30,19 @@ type Faults struct {
 	Direct     bool          // links may Put and Get
 	Unverified bool          // a dialler's name is not vouched for, as behind NAT
 	Alias      bool          // a dialler is also known by its name and "/alias"
+	Breach     Breach
 }
+
+// Breach is a way to break the contract of package link, which shows that a test would notice.
+type Breach uint8
+
+// The breaches.
+const (
+	Corrupts      Breach = iota + 1 // a long payload's last byte changes
+	ReadsLate                       // a payload is read after Write has returned, and was not borrowed
+	IgnoresRecall                   // a loan is given back, and still used
+	LosesPuts                       // a Put has no effect
+)
 
 // Network joins hosts.
 type Network struct {

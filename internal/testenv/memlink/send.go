@@ -17,6 +17,15 @@ func (e *end) Write(batch, payload []byte) (n int, borrowed bool) {
 	if e.full() {
 		return 0, false
 	}
+	if long := len(payload) > wire.SmallPayload; long && f.Breach == Corrupts {
+		payload = bytes.Clone(payload)
+		payload[len(payload)-1]++
+	} else if long && f.Breach == ReadsLate {
+		e.add(&packet{bytes: bytes.Clone(batch), size: len(batch)})
+		e.add(&packet{bytes: payload, size: len(payload)})
+		e.flush()
+		return len(batch) + len(payload), false
+	}
 	if n, borrowed = len(batch)+len(payload), len(payload) > wire.SmallPayload && e.lends(); borrowed {
 		e.add(&packet{bytes: bytes.Clone(batch), size: len(batch)})
 		e.add(&packet{bytes: payload, size: len(payload), borrowed: true})
