@@ -6,6 +6,7 @@ import (
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -36,18 +37,23 @@ func (c *conn) Deliver(run []byte) bool {
 // accounts once for them all. It returns the rest of the run. Between cores each call is a few percent of a
 // message's time, so it makes none that it can help.
 func (c *conn) takeShortFrames(run []byte) []byte {
-	e, box, source := c.ep, c.ep.inbox, c.peer.Source()
-	var taken flow.Amount
-	var ack uint32
-	for credit := c.window.Left(); len(run) >= wire.ShortLen && taken.Messages < credit.Messages; {
-		frame := wire.ReadShort((*[wire.ShortLen]byte)(run))
-		receives, size := &box.sides[frame.Flags()].receives, frame.Len()
-		first := receives.First()
-		if !frame.Valid() || first == nil || size > len(run)-wire.ShortLen || taken.Bytes+size > credit.Bytes {
-			break
-		}
-		r := first.Item
-		if r.unusual || size > len(r.buf) || !r.Accepts(frame.Tag, c.peer.key) {
+	if len(run) < wire.ShortLen {
+		return run
+	}
+	e, like := c.ep, wire.ReadShort((*[wire.ShortLen]byte)(run))
+	receives := &e.inbox.sides[like.Flags()].receives
+	next := receives.First()
+	if next == nil || !like.Valid() {
+		return run
+	}
+	var last *match.Entry[receive]
+	at, count, credit, source, kind := 0, 0, c.window.Left(), c.peer.Source(), next.Item.kind.EntryFlags()
+	for next != nil && len(run)-at >= wire.ShortLen && count < credit.Messages {
+		frame, r := wire.ReadShort((*[wire.ShortLen]byte)(run[at:])), next.Item
+		size := frame.Len()
+		end := at + wire.ShortLen + size
+		if !frame.IsLike(like) || end > len(run) || end-(count+1)*wire.ShortLen > credit.Bytes ||
+			r.unusual || size > len(r.buf) || !r.Accepts(frame.Tag, c.peer.key) {
 			break
 		}
 		var entry *cq.Entry
@@ -59,32 +65,31 @@ func (c *conn) takeShortFrames(run []byte) []byte {
 		}
 		buf := r.buf[:size]
 		if entry != nil {
-			entry.Flags, entry.Len, entry.Tag = r.kind.EntryFlags(), size, frame.Tag
+			entry.Flags, entry.Len, entry.Tag = kind, size, frame.Tag
 			entry.Token, entry.Source, entry.Buf = r.Token, source, buf
 		}
 		if r.Indexed() {
-			receives.Unindex(first)
+			receives.Unindex(next)
 		}
-		if receives.Unlink(first); r.from != nil {
+		if r.from != nil {
 			r.undirect()
 		}
-		r.recycle()
-		taken.Add(flow.Amount{Messages: 1, Bytes: size})
-		ack = frame.Ack()
-		payload := run[wire.ShortLen:][:size]
-		run = run[wire.ShortLen+size:]
-		copy(buf, payload)
+		r.reset()
+		like, last, next, at, count = frame, next, next.Next(), end, count+1
+		copy(buf, run[end-size:end])
 	}
-	if taken.Messages == 0 {
+	if count == 0 {
 		return run
 	}
-	box.leave(taken.Messages)
+	taken := flow.Amount{Messages: count, Bytes: at - count*wire.ShortLen}
+	receives.RetireFront(count, last)
+	e.inbox.leave(count)
 	c.charge(taken)
 	e.countArrivals(taken)
-	if c.Received(taken.Messages); ack != uint32(c.Acked()) {
-		c.takeAck(ack)
+	if c.Received(count); like.Ack() != uint32(c.Acked()) {
+		c.takeAck(like.Ack())
 	}
-	return run
+	return run[at:]
 }
 
 // takeFrame takes any frame, or keeps the start of one, and returns the rest of the run.

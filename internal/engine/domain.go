@@ -31,7 +31,6 @@ var Limits = driver.Limits{
 
 // domain implements driver.Domain.
 type domain struct {
-	receives  spares[receive]
 	transmits spares[transmit]
 	messages  spares[message]
 	transfers spares[transfer]

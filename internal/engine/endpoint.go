@@ -45,7 +45,7 @@ func (d *domain) newEndpoint(a driver.EndpointAttr) *endpoint {
 	if shared, ok := a.Shared.(*endpoint); ok {
 		e.inbox = shared.inbox
 	} else {
-		e.inbox = &inbox{owner: e, spares: &d.receives, depth: a.RxDepth, pool: flow.Pool{Cap: a.MaxKeptBytes}}
+		e.inbox = &inbox{owner: e, depth: a.RxDepth, pool: flow.Pool{Cap: a.MaxKeptBytes}}
 	}
 	e.peers = peers.New(peers.Config{
 		EndpointAttr: &e.EndpointAttr, Transport: d.transport, Sessions: d.sessions, Logger: d.logger,

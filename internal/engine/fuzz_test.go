@@ -228,7 +228,7 @@ func (v *victim) shortFrames(p *program) (run []byte) {
 	for range p.next() % 6 {
 		var header [wire.ShortLen]byte
 		size := choose(p, 8, 0, 5, 100, 101, math.MaxUint16)
-		wire.NewShort(flags, 0, size, ack).Put(&header)
+		wire.NewShort(flags, 0, size).WithAck(ack).Put(&header)
 		run = append(append(run, header[:]...), noise[:min(size, 200)]...)
 		v.frames++
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/flow"
 	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/list"
@@ -10,8 +11,7 @@ import (
 // inbox is where receives and messages wait for each other. MSG endpoints may share one.
 type inbox struct {
 	owner  *endpoint // takes its posts
-	spares *spares[receive]
-	posted int // receives, tombstones aside
+	posted int       // receives, tombstones aside
 	depth  int
 	ages   uint64
 	pool   flow.Pool
@@ -27,6 +27,13 @@ type inbox struct {
 type side struct {
 	receives   match.Posted[receive]
 	unexpected match.Unexpected[message]
+}
+
+func (b *inbox) side(kind driver.OpKind) *side {
+	if kind == driver.OpRecvTagged {
+		return &b.sides[wire.Tagged]
+	}
+	return &b.sides[0]
 }
 
 // leave counts receives that wait no more.

@@ -9,6 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (e *endpoint) TrySend(to *addr.Record, buf []byte, tag uint64, kind driver.
 		tag = 0
 	}
 	coalesce := c.coalesces(flags, call)
-	c.SendShort(tagged, tag, buf, coalesce)
+	c.SendShort(wire.NewShort(tagged, tag, len(buf)), buf, coalesce)
 	if c.spend(len(buf)); coalesce {
 		c.Wake()
 	}
@@ -183,7 +184,10 @@ func (p *peer) enqueue(op *driver.Op) {
 	} else {
 		c.Serve()
 	}
-	if op.Flags&driver.Inject != 0 && t.serial == serial { // else it has completed
+	if t.serial != serial { // it has completed
+		return
+	}
+	if t.posted = progress.Now(); op.Flags&driver.Inject != 0 {
 		t.ownPayload()
 	}
 }

@@ -63,7 +63,11 @@ func (e *endpoint) TryRecv(from *addr.Record, buf []byte, tag, ignore uint64, ki
 			return false
 		}
 	}
-	r := box.newReceive(buf, kind, flags, call, token)
+	r := side.receives.Reuse()
+	if r == nil {
+		r = box.makeReceive(kind)
+	}
+	r.begin(buf, flags, call, token)
 	r.Pattern, r.state = match.Pattern{Tag: tag, Ignore: ignore}, posted
 	if from != nil {
 		r.from, r.record, r.Source = awaited, from, awaited.key
@@ -79,27 +83,37 @@ func (e *endpoint) TryRecv(from *addr.Record, buf []byte, tag, ignore uint64, ki
 }
 
 func (b *inbox) newReceive(buf []byte, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) *receive {
-	r := b.spares.get()
-	b.ages++
-	r.buf, r.call, r.box, r.flags, r.kind = buf, call, b, flags, kind
-	r.Item, r.Token, r.Age, r.Private = r, token, b.ages, call != nil
-	if call != nil {
-		call.Handle = r
+	r := b.side(kind).receives.Reuse()
+	if r == nil {
+		r = b.makeReceive(kind)
 	}
+	r.begin(buf, flags, call, token)
 	return r
 }
 
-// recycle frees a receive that only the fast path has seen.
-func (r *receive) recycle() {
-	r.buf, r.call, r.Token, r.state = nil, nil, nil, unposted
-	r.box.spares.put(r)
+func (b *inbox) makeReceive(kind driver.OpKind) *receive {
+	r := &receive{box: b, kind: kind}
+	r.Item = r
+	return r
 }
+
+func (r *receive) begin(buf []byte, flags driver.Flags, call *driver.Call, token any) {
+	r.box.ages++
+	r.buf, r.call, r.Token, r.flags, r.Age, r.Private = buf, call, token, flags, r.box.ages, call != nil
+	if call != nil {
+		call.Handle = r
+	}
+}
+
+// reset is all that a receive needs before reuse, if only the fast path has seen it.
+func (r *receive) reset() { r.buf, r.call, r.Token, r.state = nil, nil, nil, unposted }
 
 func (r *receive) free() {
 	clear(r.vec)
 	r.from, r.record, r.unusual, r.silent, r.canceled, r.multi = nil, nil, false, false, nil, nil
 	r.vec, r.vecLen, r.maxAlloc, r.got, r.message = r.vec[:0], 0, 0, messageInfo{}, nil
-	r.recycle()
+	r.reset()
+	r.side().receives.Retire(&r.Entry)
 }
 
 func (e *endpoint) postReceive(op *driver.Op) (err error) {
@@ -146,12 +160,7 @@ func (e *endpoint) receiveOf(op *driver.Op, from *peer) *receive {
 	return r
 }
 
-func (r *receive) side() *side {
-	if r.kind == driver.OpRecvTagged {
-		return &r.box.sides[wire.Tagged]
-	}
-	return &r.box.sides[0]
-}
+func (r *receive) side() *side { return r.box.side(r.kind) }
 
 // findUnexpected returns the oldest unexpected message that r accepts, or nil.
 func (r *receive) findUnexpected() *message { return r.side().unexpected.Find(&r.Pattern) }

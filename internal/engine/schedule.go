@@ -28,7 +28,7 @@ func (c *conn) Pump() (more bool) {
 	for c.departing.Len() > 0 && c.HasLeft(c.departing.First().position) {
 		c.departing.First().finish(nil)
 	}
-	for budget := pumpBudget; c.HasRoom() && !c.Broken(); {
+	for budget := pumpBudget; c.hasUnsent() && c.HasRoom() && !c.Broken(); {
 		sent := c.sendFrames() + c.sendChunk()
 		if budget -= sent; sent == 0 || budget <= 0 {
 			more = sent > 0 && c.hasUnsent()
@@ -45,11 +45,8 @@ func (c *conn) Pump() (more bool) {
 }
 
 func (c *conn) hasUnsent() bool {
-	n := c.peer.queue.Len() + c.peer.waiting.Len()
-	for i := range c.lanes {
-		n += c.lanes[i].Len()
-	}
-	return n > 0
+	l := &c.lanes
+	return c.peer.queue.Len()+c.peer.waiting.Len()+l[foreground].Len()+l[replies].Len()+l[background].Len()+l[answers].Len() > 0
 }
 
 // wakeIfWaiting asks for service if a completion may have let a fence, a read or a goodbye go on.
@@ -81,8 +78,13 @@ func (c *conn) sendChunk() int {
 	if c.sole != nil {
 		return c.step(c.sole)
 	}
+	if c.lanes[foreground].Len()+c.lanes[replies].Len()+c.lanes[background].Len() == 0 {
+		return 0
+	}
 	for range answers {
-		c.turn = (c.turn + 1) % answers
+		if c.turn++; c.turn == answers {
+			c.turn = foreground
+		}
 		if t := c.lanes[c.turn].First(); t != nil {
 			if sent := c.step(t); sent > 0 {
 				return sent

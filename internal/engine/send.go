@@ -56,20 +56,16 @@ func (c *conn) step(t *transmit) int {
 	return wire.ShortLen + size
 }
 
-func (c *conn) frameFlags(t *transmit) (f wire.Flags) {
-	for _, flag := range [...]struct {
-		set  bool
-		flag wire.Flags
-	}{
-		{t.kind == driver.OpSendTagged, wire.Tagged}, {t.kind >= driver.OpFetchAtomic, wire.Fetch},
-		{t.flags&driver.RemoteData != 0, wire.HasData}, {t.flags&driver.Background != 0, wire.Background},
-		{t.applied, wire.Applied}, {t.frame != wire.RequestToSend && c.asksAck(t), wire.WantAck},
-	} {
-		if flag.set {
-			f |= flag.flag
+func (c *conn) frameFlags(t *transmit) wire.Flags {
+	when := func(set bool, flag wire.Flags) wire.Flags {
+		if set {
+			return flag
 		}
+		return 0
 	}
-	return f
+	return when(t.kind == driver.OpSendTagged, wire.Tagged) | when(t.kind >= driver.OpFetchAtomic, wire.Fetch) |
+		when(t.flags&driver.RemoteData != 0, wire.HasData) | when(t.flags&driver.Background != 0, wire.Background) |
+		when(t.applied, wire.Applied) | when(t.frame != wire.RequestToSend && c.asksAck(t), wire.WantAck)
 }
 
 // asksAck reports whether t is to be acknowledged at once. So is an access that could have been direct, so that

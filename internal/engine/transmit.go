@@ -79,7 +79,6 @@ func (p *peer) newTransmit(op *driver.Op) *transmit {
 	} else if t.cancelable() {
 		e.transmits.Add(&t.entry)
 	}
-	t.posted = progress.Now()
 	p.pending.Push(&t.byAge, t)
 	p.pendingBytes += op.Len
 	e.stats.TxPending++
@@ -94,6 +93,7 @@ func (t *transmit) cancelable() bool {
 // newTransmit is for an operation that the fast path has started, and cannot complete yet.
 func (c *conn) newTransmit(op *driver.Op) *transmit {
 	t := c.peer.newTransmit(op)
+	t.posted = progress.Now()
 	if c.adopt(t); c.peer.pending.Len() >= c.ep.TxDepth {
 		c.Block()
 	}

@@ -12,15 +12,21 @@ const (
 )
 
 // NewShort returns the header of a message of up to SmallPayload bytes. Flags is Tagged or zero.
-func NewShort(flags Flags, tag uint64, size int, ack uint32) Short {
-	return Short{shortKind | uint64(flags)<<8 | uint64(size)<<16 | uint64(ack)<<32, tag}
+func NewShort(flags Flags, tag uint64, size int) Short {
+	return Short{shortKind | uint64(flags)<<8 | uint64(size)<<16, tag}
 }
+
+// WithAck gives a new header its Ack.
+func (s Short) WithAck(ack uint32) Short { return Short{s.lead | uint64(ack)<<32, s.Tag} }
 
 // ReadShort takes the start of any frame for a Short. Valid says whether it is one.
 func ReadShort(from *[ShortLen]byte) Short { return Short{le.Uint64(from[:]), le.Uint64(from[8:])} }
 
 // Valid reports whether the frame is short.
 func (s Short) Valid() bool { return uint16(s.lead&^shortTagged) == shortKind }
+
+// IsLike reports whether s has the kind and the flags of other.
+func (s Short) IsLike(other Short) bool { return uint16(s.lead) == uint16(other.lead) }
 
 // Flags is Header.Flags.
 func (s Short) Flags() Flags { return Flags(s.lead>>8) & Tagged }

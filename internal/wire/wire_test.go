@@ -29,7 +29,7 @@ func TestAFrameDecodesAsItWasEncodedAndNotBefore(t *testing.T) {
 		if rapid.Bool().Draw(t, "short") {
 			want = Header{Kind: Message, Flags: want.Flags & Tagged, Ack: want.Ack, Len: want.Len, Size: uint64(want.Len), Tag: want.Tag}
 			b = append(make([]byte, ShortLen), payload...)
-			NewShort(want.Flags, want.Tag, want.Len, want.Ack).Put((*[ShortLen]byte)(b))
+			NewShort(want.Flags, want.Tag, want.Len).WithAck(want.Ack).Put((*[ShortLen]byte)(b))
 		}
 		for cut := range b {
 			if _, n, err := new(Header).Decode(b[:cut]); n != 0 || err != nil {

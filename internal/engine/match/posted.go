@@ -10,6 +10,9 @@ import (
 // long list to index, and a list that only churns pays nothing.
 const growthStep = 4096
 
+// maxSpares is the number of retired entries from which no more are kept.
+const maxSpares = 4096
+
 // Entry is an operation's place among the posted ones. Its fields must not change while it is posted.
 type Entry[T any] struct {
 	Pattern
@@ -34,7 +37,7 @@ const (
 	byToken
 )
 
-// Indexed reports whether Unlink must follow Unindex.
+// Indexed reports whether e needs Unindex.
 func (e *Entry[T]) Indexed() bool { return e.indexed != 0 }
 
 // Posted holds operations, oldest first, and finds one by its token or, if it is a receive, by a message. The zero
@@ -42,6 +45,9 @@ func (e *Entry[T]) Indexed() bool { return e.indexed != 0 }
 type Posted[T any] struct {
 	first, last   *Entry[T]
 	count, record int
+
+	spare  *Entry[T] // the first of those that can be reused
+	spares int
 
 	patterns map[shape]index[key, T]
 	tokens   index[any, T]
@@ -99,11 +105,6 @@ func (p *Posted[T]) Remove(e *Entry[T]) {
 	if e.Indexed() {
 		p.Unindex(e)
 	}
-	p.Unlink(e)
-}
-
-// Unlink is Remove for an entry that is not Indexed.
-func (p *Posted[T]) Unlink(e *Entry[T]) {
 	if e.prev == nil {
 		p.first = e.next
 	} else {
@@ -117,7 +118,43 @@ func (p *Posted[T]) Unlink(e *Entry[T]) {
 	p.count--
 }
 
-// Unindex is the rare half of Remove.
+// Next returns the entry after e, or nil.
+func (e *Entry[T]) Next() *Entry[T] { return e.next }
+
+// RetireFront takes out the n oldest entries, which end with last and are not Indexed, and keeps them for Reuse.
+func (p *Posted[T]) RetireFront(n int, last *Entry[T]) {
+	first := p.first
+	if p.first = last.next; p.first == nil {
+		p.last = nil
+	} else {
+		p.first.prev = nil
+	}
+	p.count -= n
+	p.keep(n, first, last)
+}
+
+// Retire keeps an entry that is not posted for Reuse.
+func (p *Posted[T]) Retire(e *Entry[T]) { p.keep(1, e, e) }
+
+func (p *Posted[T]) keep(n int, first, last *Entry[T]) {
+	if p.spares < maxSpares {
+		last.next, p.spare = p.spare, first
+		p.spares += n
+	}
+}
+
+// Reuse returns an operation that was retired, or nil.
+func (p *Posted[T]) Reuse() *T {
+	e := p.spare
+	if e == nil {
+		return nil
+	}
+	p.spare = e.next
+	p.spares--
+	return e.Item
+}
+
+// Unindex takes e out of the indexes.
 func (p *Posted[T]) Unindex(e *Entry[T]) {
 	if s := e.shape(); e.indexed&byPattern != 0 {
 		x := p.patterns[s]

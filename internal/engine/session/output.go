@@ -71,23 +71,30 @@ func (s *Session) HasRoom() bool {
 func (s *Session) ChunkLen() int { return s.chunkLen }
 
 // SendShort is Send for a short frame, which counts as reported.
-func (s *Session) SendShort(flags wire.Flags, tag uint64, payload []byte, coalesce bool) {
+func (s *Session) SendShort(frame wire.Short, payload []byte, coalesce bool) {
 	if cap(s.batch)-len(s.batch) < wire.ShortLen+len(payload) {
 		s.grow(wire.ShortLen + len(payload))
 	}
-	at := len(s.batch)
-	s.batch = s.batch[:at+wire.ShortLen]
-	wire.NewShort(flags, tag, len(payload), uint32(s.received)).Put((*[wire.ShortLen]byte)(s.batch[at:]))
+	room := s.batch[len(s.batch):cap(s.batch)]
+	frame.WithAck(uint32(s.received)).Put((*[wire.ShortLen]byte)(room))
 	s.sent++
 	s.told = s.received
-	s.endFrame(payload, coalesce)
+	if s.endFrame(len(s.batch)+wire.ShortLen, len(payload), coalesce) {
+		s.write(payload)
+	} else if copy(room[wire.ShortLen:], payload); !coalesce || s.batchIsDue() {
+		s.write(nil)
+	}
 }
 
 // Send sends a frame and its payload, which it does not keep. With coalesce they may wait in the batch, for the
 // caller to Flush or Wake. It may call the link.
 func (s *Session) Send(h *wire.Header, payload []byte, coalesce bool) {
 	s.beginFrame(h, len(payload))
-	s.endFrame(payload, coalesce)
+	if at := len(s.batch); s.endFrame(at, len(payload), coalesce) {
+		s.write(payload)
+	} else if copy(s.batch[at:], payload); !coalesce || s.batchIsDue() {
+		s.write(nil)
+	}
 }
 
 // Append is Send for any context: the frame is written by the next service.
@@ -153,16 +160,17 @@ func (s *Session) beginFrame(h *wire.Header, n int) {
 	s.sent++
 }
 
-// endFrame copies a payload into the batch, unless the link can as well take it from where it lies.
-func (s *Session) endFrame(payload []byte, coalesce bool) {
-	if coalesce && len(payload) <= s.maxCoalesced || s.maxCoalesced >= wire.SmallPayload {
-		s.batch = append(s.batch, payload...)
-		if payload = nil; coalesce && s.Position()-s.written < uint64(s.batchSize) {
-			return
-		}
+// endFrame extends the batch over a header that ends there, and over n bytes of payload unless the link had better
+// take those from where they lie.
+func (s *Session) endFrame(header, n int, coalesce bool) (beside bool) {
+	if beside = (!coalesce || n > s.maxCoalesced) && s.maxCoalesced < wire.SmallPayload; !beside {
+		header += n
 	}
-	s.write(payload)
+	s.batch = s.batch[:header]
+	return beside
 }
+
+func (s *Session) batchIsDue() bool { return s.Position()-s.written >= uint64(s.batchSize) }
 
 // write hands the link all that it will take, up to the end of the batch and then of a payload that has room there.
 func (s *Session) write(payload []byte) {
