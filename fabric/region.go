@@ -43,6 +43,18 @@ func (d *Domain) Register(buf []byte, a RegionAttr) (*Region, error) {
 	})
 }
 
+// RegisterVec makes one region of several parts, which peers address as if they were joined (fi_mr_regv). Its
+// Bytes is nil, and accesses to it pass through this process's CPU. On ofi it is [ErrUnsupported].
+func (d *Domain) RegisterVec(parts [][]byte, a RegionAttr) (*Region, error) {
+	return d.openRegion("register", a, func(attr driver.RegionAttr) (driver.Region, error) {
+		inner, ok := d.inner.(driver.VecRegistrar)
+		if !ok {
+			return nil, fault.New(ErrUnsupported, "this provider's regions are of one part")
+		}
+		return inner.RegisterVec(parts, attr)
+	})
+}
+
 // Alloc makes a region of the provider's fastest memory, zeroed and aligned to a page. On shm, peers map
 // it. The memory may lie outside Go's heap, and must not be used after [Region.Close].
 func (d *Domain) Alloc(size int, a RegionAttr) (*Region, error) {

@@ -76,6 +76,11 @@ type Domain interface {
 	Close() error
 }
 
+// VecRegistrar is a Domain whose regions can lie in several parts.
+type VecRegistrar interface {
+	RegisterVec(parts [][]byte, a RegionAttr) (Region, error)
+}
+
 // RecvSharer is the Domain of a provider with CapSharedRecv.
 type RecvSharer interface {
 	// OpenRecvQueue returns an endpoint that only receives, for EndpointAttr.Shared.

@@ -18,43 +18,84 @@ import (
 // access is a peer's write.
 type access struct {
 	borrowed
+	notice
+}
+
+// notice is a write's remote data.
+type notice struct {
 	hasData bool
 	data    uint64
 }
 
 // borrowed is the memory of one access.
 type borrowed struct {
-	n, size int
+	size    int
 	held    bool // it keeps its regions from closing
-	regions [wire.MaxPieces]*region
-	pieces  [wire.MaxPieces][]byte
+	spans   []span
+	regions []*region // each once
 }
 
-// piecesLen returns the length of an access, or -1 if it is absurd.
-func piecesLen(h *wire.Header) (total int) {
-	for i := range h.Pieces[:h.NPieces] {
-		if h.Pieces[i].Len > uint64(math.MaxInt-total) {
-			return -1
-		}
-		total += int(h.Pieces[i].Len)
+// maxSpareLen is the longest list whose memory is kept for the next operation.
+const maxSpareLen = 4096
+
+// emptied returns a list for reuse.
+func emptied[T any](list []T) []T {
+	if clear(list); cap(list) > maxSpareLen {
+		return nil
 	}
-	return total
+	return list[:0]
 }
 
-// borrow checks all the pieces of an access before any is touched. If one fails, it denies the access.
-func (c *conn) borrow(b *borrowed, h *wire.Header, needs driver.Access) bool {
-	for i := range h.Pieces[:h.NPieces] {
-		p := &h.Pieces[i]
-		r := c.ep.domain.regions[p.Key]
+func (b *borrowed) emptied() borrowed {
+	return borrowed{spans: emptied(b.spans), regions: emptied(b.regions)}
+}
+
+func (b *borrowed) memory() cursor { return cursor{spans: b.spans} }
+
+func (c *conn) onList(payload []byte) bool {
+	var err error
+	c.listed, err = wire.AppendList(c.listed, payload)
+	return err == nil || c.Fail(err)
+}
+
+// takePieces returns those of an access, and their length, or -1 if that is absurd.
+func (c *conn) takePieces(h *wire.Header) (pieces []wire.Piece, total int) {
+	if pieces = h.Pieces[:h.NPieces]; c.listed != nil {
+		pieces, c.listed = append(c.listed, pieces...), nil
+	}
+	for i := range pieces {
+		if pieces[i].Len > uint64(math.MaxInt-total) {
+			return nil, -1
+		}
+		total += int(pieces[i].Len)
+	}
+	return pieces, total
+}
+
+// borrow checks all the pieces of an access before any is touched, and returns the domain's one record of them. If
+// one fails, it denies the access and returns nil.
+func (c *conn) borrow(pieces []wire.Piece, needs driver.Access) *borrowed {
+	d := c.ep.domain
+	b := &d.borrowed
+	b.size, b.spans, b.regions = 0, emptied(b.spans), emptied(b.regions)
+	d.accesses++
+	var r *region
+	for i := range pieces {
+		p := &pieces[i]
+		if r == nil || r.Key != p.Key {
+			r = d.regions[p.Key]
+		}
 		if why := r.judge(p, needs); why != 0 {
 			c.deny(c.Arriving(), why)
-			return false
+			return nil
 		}
-		b.regions[i], b.pieces[i] = r, r.memory[p.Addr:][:p.Len]
-		b.n, b.size = i+1, b.size+int(p.Len)
+		if r.lastAccess != d.accesses {
+			r.lastAccess, b.regions = d.accesses, append(b.regions, r)
+		}
+		b.spans, b.size = append(b.spans, span{r, int(p.Addr), int(p.Len)}), b.size+int(p.Len)
 	}
 	c.ep.stats.AccessesServed++
-	return true
+	return b
 }
 
 func (c *conn) deny(id uint64, why wire.Reason) {
@@ -64,40 +105,41 @@ func (c *conn) deny(id uint64, why wire.Reason) {
 }
 
 func (c *conn) onWrite(h *wire.Header, payload []byte) bool {
-	size, applied := piecesLen(h), h.Flags&wire.Applied != 0
-	if size < 0 || applied && h.Size != 0 || !applied && h.Size != uint64(size) {
+	pieces, size := c.takePieces(h)
+	if applied := h.Flags&wire.Applied != 0; size < 0 || applied && h.Size != 0 || !applied && h.Size != uint64(size) {
 		return c.Fail(wire.Violation("a write has %d bytes, unlike its pieces", h.Size))
 	}
-	w := access{hasData: h.Flags&wire.HasData != 0, data: h.Data}
-	switch {
-	case w.hasData && !c.chargeNotice(), !c.borrow(&w.borrowed, h, driver.RemoteWrite):
+	n := notice{h.Flags&wire.HasData != 0, h.Data}
+	if n.hasData && !c.chargeNotice() {
+		return false
+	}
+	switch target := c.borrow(pieces, driver.RemoteWrite); {
+	case target == nil:
 	case h.Size == uint64(len(payload)):
-		for _, piece := range w.pieces[:w.n] {
-			payload = payload[copy(piece, payload):]
-		}
-		c.finishWrite(&w)
+		into := target.memory()
+		into.fill(payload)
+		c.finishWrite(target, n)
 	case c.mayBeginTransfer():
 		x := c.beginTransfer(size)
-		x.write = w
-		x.into = x.write.hold(c)
+		x.write.notice, x.into = n, x.write.hold(c, target)
 	}
 	return !c.Broken()
 }
 
-func (c *conn) finishWrite(w *access) {
-	if w.count(driver.RemoteWrite); w.hasData {
+func (c *conn) finishWrite(b *borrowed, n notice) {
+	if b.count(driver.RemoteWrite); n.hasData {
 		entry := c.ep.Rx.Report(nil, 0, nil)
-		entry.Flags, entry.Len, entry.Data, entry.Source = cq.RemoteWrite|cq.RemoteData, w.size, w.data, c.peer.Source()
+		entry.Flags, entry.Len, entry.Data, entry.Source = cq.RemoteWrite|cq.RemoteData, b.size, n.data, c.peer.Source()
 	}
-	for _, r := range w.regions[:w.n] {
+	for _, r := range b.regions {
 		r.written.Notify()
 	}
 }
 
 // mayRespond bounds the memory that a peer can tie up by not reading. Its own cleared payloads are replies too.
-func (c *conn) mayRespond() bool {
+func (c *conn) mayRespond(pieces int) bool {
 	owed := c.lanes[answers].Len() + c.lanes[replies].Len() + c.lanes[background].Len()
-	return owed <= wire.MaxReads+c.peer.pending.Len() || c.Fail(wire.Violation("it has more than %d reads outstanding", wire.MaxReads))
+	return wire.MayRead(owed-c.peer.pending.Len()-1, pieces) || c.Fail(wire.Violation("it has too many reads outstanding"))
 }
 
 // respond queues the response to the frame that is being received, for the caller to fill in.
@@ -116,15 +158,18 @@ func (c *conn) respond(size int, flags wire.Flags) *transmit {
 }
 
 func (c *conn) onRead(h *wire.Header) bool {
-	if piecesLen(h) < 0 || h.Size != 0 {
+	pieces, size := c.takePieces(h)
+	if size < 0 || h.Size != 0 {
 		return c.Fail(wire.Violation("a read is malformed"))
 	}
-	if source := (borrowed{}); c.mayRespond() && c.borrow(&source, h, driver.RemoteRead) {
-		t := c.respond(source.size, h.Flags)
-		t.source = source
-		t.from = t.source.hold(c)
+	if !c.mayRespond(len(pieces)) {
+		return false
 	}
-	return !c.Broken()
+	if source := c.borrow(pieces, driver.RemoteRead); source != nil {
+		t := c.respond(size, h.Flags)
+		t.from = t.source.hold(c, source)
+	}
+	return true
 }
 
 func (c *conn) onAtomic(h *wire.Header, operands []byte) bool {
@@ -142,18 +187,29 @@ func (c *conn) onAtomic(h *wire.Header, operands []byte) bool {
 		max(h.Tag, h.Data) > math.MaxUint8 || atomics.Check(op, atomics.Type(h.Data), int(size)) != nil {
 		return c.Fail(wire.Violation("an atomic is malformed"))
 	}
-	var target borrowed
-	if !c.mayRespond() || !c.borrow(&target, h, needs) {
-		return !c.Broken()
+	if !c.mayRespond(1) {
+		return false
 	}
-	counted := driver.RemoteWrite
+	target := c.borrow(h.Pieces[:1], needs)
+	if target == nil {
+		return true
+	}
+	from, into, counted := target.memory(), target.memory(), driver.RemoteWrite
+	values := from.ahead()
+	scattered := len(values) < target.size
+	if scattered {
+		values = c.ep.domain.scratchBytes()[:target.size]
+		from.read(values)
+	}
 	if fetch {
 		t := c.respond(target.size, 0)
 		t.copy, counted = bufpool.Get(target.size), driver.RemoteRead
-		t.from.piece = t.copy.Bytes[:copy(t.copy.Bytes[:target.size], target.pieces[0])]
+		t.from.piece = t.copy.Bytes[:copy(t.copy.Bytes, values)]
 	}
 	if op != atomics.Read {
-		atomics.Apply(op, atomics.Type(h.Data), target.pieces[0], operands[:size], operands[size:])
+		if atomics.Apply(op, atomics.Type(h.Data), values, operands[:size], operands[size:]); scattered {
+			into.fill(values)
+		}
 	}
 	target.count(counted)
 	target.regions[0].written.Notify()
@@ -181,23 +237,24 @@ func (c *conn) denyAccessesTo(r *region) {
 	})
 }
 
-// hold keeps b's regions from closing until giveBack, and returns its memory.
-func (b *borrowed) hold(c *conn) cursor {
+// hold takes over what borrow has returned, keeps its regions from closing until giveBack, and returns its memory.
+func (b *borrowed) hold(c *conn, checked *borrowed) cursor {
+	*b, *checked = *checked, *b
 	b.held = true
-	for _, r := range b.regions[:b.n] {
+	for _, r := range b.regions {
 		if r.users == nil {
 			r.users = make(map[*conn]int)
 		}
 		r.users[c]++
 	}
-	return cursor{rest: b.pieces[:b.n]}
+	return b.memory()
 }
 
 func (b *borrowed) giveBack(c *conn) {
 	if !b.held {
 		return
 	}
-	for _, r := range b.regions[:b.n] {
+	for _, r := range b.regions {
 		if r.users[c]--; r.users[c] == 0 {
 			delete(r.users, c)
 			r.unused.Notify()
@@ -205,20 +262,19 @@ func (b *borrowed) giveBack(c *conn) {
 	}
 }
 
-func (b *borrowed) has(r *region) bool { return slices.Contains(b.regions[:b.n], r) }
+func (b *borrowed) has(r *region) bool { return slices.Contains(b.regions, r) }
 
 // count adds the access to its regions' counters, once for each counter.
 func (b *borrowed) count(kind driver.Access) {
-	counter := func(r *region) *queue.Counter {
+	counted := make([]*queue.Counter, 0, wire.MaxPieces)
+	for _, r := range b.regions {
+		c := r.ReadCounter
 		if kind == driver.RemoteWrite {
-			return r.WriteCounter
+			c = r.WriteCounter
 		}
-		return r.ReadCounter
-	}
-	for i, r := range b.regions[:b.n] {
-		c := counter(r)
-		if c != nil && !slices.ContainsFunc(b.regions[:i], func(earlier *region) bool { return counter(earlier) == c }) {
+		if c != nil && !slices.Contains(counted, c) {
 			c.Count(nil)
+			counted = append(counted, c)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 // conn is the operations on one session. It implements session.Handler, and so is its link's sink.
@@ -33,10 +34,11 @@ type conn struct {
 	lastAccess       uint64    // the newest frame that a direct access must not pass
 	canceledAccesses []canceledAccess
 	refusing         bool // the peer's Closing has been acted on
-	direct           bool // the link is a link.Direct
+	direct, vectored bool // as the link is
 
 	// What is being received.
 	chunk
+	listed    []wire.Piece // for the next frame
 	transfers []*transfer
 	requests  map[uint64]*message // rendezvous, by id
 	matched   list.List[message]  // that have a receive, and are not whole
@@ -65,6 +67,7 @@ func (p *peer) NewSession(limits link.Limits) *session.Session {
 
 func (c *conn) Opened() {
 	e, p := c.ep, c.peer
+	_, c.vectored = c.Link().(link.Vectored)
 	if _, c.direct = c.Link().(link.Direct); !c.Current() {
 		return
 	}

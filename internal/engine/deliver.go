@@ -123,6 +123,8 @@ func (c *conn) dispatch(h *wire.Header, payload []byte) bool {
 		return c.onRequestToSend(h)
 	case wire.Payload:
 		return c.onPayload(h, payload)
+	case wire.List:
+		return c.onList(payload)
 	case wire.Write:
 		return c.onWrite(h, payload)
 	case wire.Read:

@@ -14,16 +14,33 @@ const longAccessStep = 256 << 10
 
 // goesDirect reports whether t can, or has begun to.
 func (c *conn) goesDirect(t *transmit) bool {
-	return !t.applied && !t.framed && (t.put > 0 || len(t.memory.rest) == 0 && (t.kind == driver.OpWrite || t.kind == driver.OpRead) &&
-		len(t.pieces) == 1 && isDirect(t.kind, &t.pieces[0]) && c.accessesDone())
+	switch {
+	case t.applied || t.framed || t.kind != driver.OpWrite && t.kind != driver.OpRead:
+		return false
+	case t.put > 0:
+		return true
+	case !c.accessesDone():
+		return false
+	case len(t.pieces) == 1 && len(t.memory.rest) == 0:
+		return isDirect(t.kind, &t.pieces[0])
+	}
+	mapper, ok := c.Link().(link.Mapper)
+	for i := 0; ok && i < len(t.pieces); i++ {
+		ok = isDirect(t.kind, &t.pieces[i]) && mapper.Maps(&t.pieces[i], neededBy(t.kind))
+	}
+	return ok
+}
+
+func neededBy(kind driver.OpKind) driver.Access {
+	if kind == driver.OpRead {
+		return driver.RemoteRead
+	}
+	return driver.RemoteWrite
 }
 
 // isDirect reports whether a write's or a read's Remote says that it can.
 func isDirect(kind driver.OpKind, p *driver.Piece) bool {
-	needs := driver.Direct | driver.RemoteWrite
-	if kind == driver.OpRead {
-		needs = driver.Direct | driver.RemoteRead
-	}
+	needs := driver.Direct | neededBy(kind)
 	return p.Remote.Access&needs == needs && p.Remote.Len != 0 && p.Len > 0
 }
 
@@ -85,35 +102,51 @@ func (e *endpoint) TryAccess(to *addr.Record, buf []byte, piece *driver.Piece, k
 	return true
 }
 
-// stepDirect is step for t's next piece. If the link declines, all of t is to go in frames.
+// stepDirect is step for t's next bytes. If the link declines, all of t is to go in frames.
 func (c *conn) stepDirect(t *transmit) (sent int, declined bool) {
-	piece := &t.pieces[0]
-	n := t.size - t.put
-	if limit := c.Limits().MaxChunk; t.size > limit {
-		n = min(n, limit, longAccessStep)
+	if t.put == 0 {
+		t.from = t.memory
 	}
-	last := t.put+n == t.size
-	piece.Offset, piece.Len = piece.Offset+uint64(t.put), n
-	result := c.reach(t.kind, piece, t.memory.piece[t.put:][:n], last)
-	piece.Offset, piece.Len = piece.Offset-uint64(t.put), t.size
-	switch result {
-	case link.Full:
-		return 0, false
-	case link.Declined:
-		t.framed = true
-		return 0, true
-	case link.Pending:
-		t.loans++
-		c.Borrowed(t)
-	case link.Done:
+	for result := link.Done; result == link.Done && sent < longAccessStep && t.put < t.size; {
+		var n int
+		switch n, result = c.reachNext(t); result {
+		case link.Full:
+			return sent, false
+		case link.Declined:
+			t.framed, t.from = true, t.memory
+			return 0, true
+		case link.Pending:
+			t.loans++
+			c.Borrowed(t)
+		case link.Done:
+		}
+		if t.from.skip(n); t.put+n == t.putAfter+t.pieces[t.putIn].Len {
+			t.putIn, t.putAfter = t.putIn+1, t.put+n
+		}
+		t.put, sent = t.put+n, sent+n
 	}
-	switch t.put += n; {
-	case !last:
+	switch {
+	case t.put < t.size:
 	case t.flags&driver.RemoteData != 0:
 		t.applied, t.wantAck, t.from, t.unsent = true, t.flags&driver.Delivery != 0, cursor{}, 0
 	default:
 		c.count(t.kind, t.size)
 		t.finish(nil)
 	}
-	return n, false
+	return sent, false
+}
+
+// reachNext hands the link as much as lies together at both ends.
+func (c *conn) reachNext(t *transmit) (int, link.Result) {
+	piece, done := &t.pieces[t.putIn], t.put-t.putAfter
+	whole := piece.Len
+	n := min(whole-done, len(t.from.ahead()))
+	if limit := c.Limits().MaxChunk; t.size > limit {
+		n = min(n, limit, longAccessStep)
+	}
+	leavesRegion := done+n == whole && (t.putIn+1 == len(t.pieces) || t.pieces[t.putIn+1].Remote.Key != piece.Remote.Key)
+	piece.Offset, piece.Len = piece.Offset+uint64(done), n
+	result := c.reach(t.kind, piece, t.from.piece[:n], leavesRegion)
+	piece.Offset, piece.Len = piece.Offset-uint64(done), whole
+	return n, result
 }

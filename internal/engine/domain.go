@@ -26,7 +26,7 @@ const maxAtomicSize = wire.SmallPayload / 2
 // Limits is for the Info of a provider that is built on the engine.
 var Limits = driver.Limits{
 	InjectSize: wire.SmallPayload, MaxMsgSize: math.MaxInt, MaxPrivateData: wire.MaxPrivateData,
-	MaxAtomicSize: maxAtomicSize, MaxPieces: wire.MaxPieces, RemoteDataSize: 8,
+	MaxAtomicSize: maxAtomicSize, MaxPieces: wire.MaxListed, RemoteDataSize: 8,
 }
 
 // domain implements driver.Domain.
@@ -45,8 +45,11 @@ type domain struct {
 
 	stalls, fullQueues, fullCredit *session.Timer[*conn]
 
-	header wire.Header // of the frame that is being received
-	spare  []byte
+	header   wire.Header // of the frame that is being received
+	borrowed borrowed    // by that frame
+	accesses uint64
+	parts    [][]byte
+	spare    []byte
 }
 
 // NewDomain returns a domain over the transport that open makes.

@@ -57,7 +57,7 @@ func (c *conn) tryWrite(to *addr.Record, buf []byte, piece *driver.Piece, flags 
 		return false
 	}
 	h := wire.Header{Kind: wire.Write, NPieces: 1, Len: len(buf), Size: uint64(len(buf))}
-	h.Pieces[0] = wire.Piece{Addr: piece.Remote.Base + piece.Offset, Len: h.Size, Key: piece.Remote.Key}
+	h.Pieces[0] = wirePiece(piece)
 	coalesce := c.coalesces(flags, nil)
 	if c.Send(&h, buf, coalesce); coalesce {
 		c.Wake()
@@ -105,6 +105,9 @@ func (e *endpoint) Post(op *driver.Op) error {
 	}
 	if err != nil {
 		return err
+	}
+	if op.Kind >= driver.OpWrite && p.conn != nil && p.conn.tooScattered(len(op.Pieces)) {
+		return errTooScattered
 	}
 	if p.overrun != nil && op.Flags&driver.NoCompletion != 0 {
 		if e.Tx.CQ.Full() {

@@ -259,7 +259,7 @@ func (r *receive) fit(info *messageInfo) {
 }
 
 func (r *receive) room() int      { return len(r.buf) + r.vecLen }
-func (r *receive) memory() cursor { return cursor{r.buf, r.vec} }
+func (r *receive) memory() cursor { return cursor{piece: r.buf, rest: r.vec} }
 
 func (r *receive) dropMemory() {
 	clear(r.vec)

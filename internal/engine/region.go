@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/peers"
@@ -18,14 +19,18 @@ type region struct {
 	driver.RegionAttr
 	domain *domain
 	memory []byte
+	parts  [][]byte // in place of memory
+	ends   []int    // of each of them
+	size   int
 	shared link.Memory // or nil
 	remote driver.Remote
 
-	revoked  bool
-	sleepers int
-	written  progress.Signal
-	users    map[*conn]int // accesses under way
-	unused   progress.Signal
+	revoked    bool
+	lastAccess uint64 // of the domain's that has named it
+	sleepers   int
+	written    progress.Signal
+	users      map[*conn]int // accesses under way
+	unused     progress.Signal
 }
 
 func (d *domain) Register(buf []byte, a driver.RegionAttr) (driver.Region, error) {
@@ -35,6 +40,28 @@ func (d *domain) Register(buf []byte, a driver.RegionAttr) (driver.Region, error
 		return r.openShared(registrar.Register(buf, r.Key, r.access()))
 	}
 	return r.open()
+}
+
+// RegisterVec implements driver.VecRegistrar. Such a region is reached only by frames.
+func (d *domain) RegisterVec(parts [][]byte, a driver.RegionAttr) (driver.Region, error) {
+	r := d.newRegion(a)
+	r.parts, r.ends = slices.Clone(parts), make([]int, len(parts))
+	for i, part := range parts {
+		r.size += len(part)
+		r.ends[i] = r.size
+	}
+	return r.open()
+}
+
+// at returns as many of n bytes from an offset as lie together.
+func (r *region) at(offset, n int) []byte {
+	if r.parts == nil || n == 0 {
+		return r.memory[min(offset, len(r.memory)):][:n]
+	}
+	i, _ := slices.BinarySearch(r.ends, offset+1)
+	part := r.parts[i]
+	part = part[len(part)-(r.ends[i]-offset):]
+	return part[:min(len(part), n)]
 }
 
 func (d *domain) Alloc(size int, a driver.RegionAttr) (driver.Region, error) {
@@ -77,7 +104,8 @@ func (r *region) openShared(m link.Memory, err error) (driver.Region, error) {
 
 func (r *region) open() (driver.Region, error) {
 	d := r.domain
-	r.remote.Key, r.remote.Len = r.Key, uint64(len(r.memory))
+	r.size += len(r.memory)
+	r.remote.Key, r.remote.Len = r.Key, uint64(r.size)
 	r.remote.Access |= r.Access
 	var err error
 	d.loop.Lock()
@@ -108,7 +136,7 @@ func (r *region) judge(p *wire.Piece, needs driver.Access) wire.Reason {
 		return wire.DeniedWrite
 	case needs&^r.Access != 0:
 		return wire.DeniedRead
-	case p.Addr > uint64(len(r.memory)) || p.Len > uint64(len(r.memory))-p.Addr:
+	case p.Addr > uint64(r.size) || p.Len > uint64(r.size)-p.Addr:
 		return wire.DeniedRange
 	}
 	return 0
@@ -155,7 +183,7 @@ func (r *region) revoke() {
 	if r.revoked {
 		return
 	}
-	r.revoked = true
+	r.revoked, r.domain.borrowed = true, r.domain.borrowed.emptied()
 	if r.domain.regions[r.Key] == r {
 		delete(r.domain.regions, r.Key)
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/flow"
+	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -109,6 +110,8 @@ func (c *conn) nextOwn() *transmit {
 		switch {
 		case c.refused>>t.kind&1 != 0:
 			t.finish(c.refusal(t.kind))
+		case c.tooScattered(len(t.pieces)):
+			t.finish(errTooScattered)
 		case fence && !c.allTookEffect():
 			c.Confirm(c.lastToConfirm())
 			return nil
@@ -141,6 +144,10 @@ func (c *conn) refusal(kind driver.OpKind) error {
 	return nil
 }
 
+var errTooScattered = fault.Invalid("the peer is C libfabric, which takes up to %d pieces in one access", wire.MaxPieces)
+
+func (c *conn) tooScattered(pieces int) bool { return pieces > wire.MaxPieces && c.Limits().Serial }
+
 // mayStartMessage also decides whether the message goes eagerly.
 func (c *conn) mayStartMessage(t *transmit) bool {
 	switch c.credit.Decide(t.size, t.serial, c.ep.serial) {
@@ -158,7 +165,7 @@ func (c *conn) mayStartMessage(t *transmit) bool {
 
 func (c *conn) mayStartAccess(t *transmit) bool {
 	if t.responds() {
-		return c.reading.Len() < wire.MaxReads
+		return wire.MayRead(c.reading.Len(), len(t.pieces))
 	}
 	return t.kind != driver.OpWrite || t.flags&driver.RemoteData == 0 || c.credit.HasNotice()
 }

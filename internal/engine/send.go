@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/session"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -27,11 +28,14 @@ func (c *conn) step(t *transmit) int {
 	if t.frame == wire.Response || t.frame == wire.Payload {
 		h.ID, h.Tag, h.Data = t.id, t.matches, 0
 	}
-	for i := range t.pieces {
-		p := &t.pieces[i]
-		h.Pieces[i] = wire.Piece{Addr: p.Remote.Base + p.Offset, Len: uint64(p.Len), Key: p.Remote.Key}
-		h.NPieces++
+	pieces := t.pieces
+	for len(pieces) > wire.MaxPieces {
+		pieces = c.sendList(pieces)
 	}
+	for i := range pieces {
+		h.Pieces[i] = wirePiece(&pieces[i])
+	}
+	h.NPieces = uint8(len(pieces))
 	switch {
 	case t.frame == wire.RequestToSend:
 		c.Send(&h, nil, true)
@@ -54,6 +58,20 @@ func (c *conn) step(t *transmit) int {
 	c.begin(t)
 	c.handedOver(t)
 	return wire.ShortLen + size
+}
+
+func wirePiece(p *driver.Piece) wire.Piece {
+	return wire.Piece{Addr: p.Remote.Base + p.Offset, Len: uint64(p.Len), Key: p.Remote.Key}
+}
+
+// sendList sends a frame of pieces, and returns the rest.
+func (c *conn) sendList(pieces []driver.Piece) []driver.Piece {
+	list, n := c.ep.domain.scratchBytes()[:0], min(len(pieces), wire.ListLen)
+	for i := range n {
+		list = wirePiece(&pieces[i]).Append(list)
+	}
+	c.Send(&wire.Header{Kind: wire.List, Len: len(list), Size: uint64(len(list))}, list, true)
+	return pieces[n:]
 }
 
 func (c *conn) frameFlags(t *transmit) wire.Flags {
@@ -113,26 +131,32 @@ func (c *conn) begin(t *transmit) {
 }
 
 func (c *conn) sendNextChunk(t *transmit) int {
+	d, most := c.ep.domain, min(t.unsent, c.ChunkLen())
 	chunk := t.from.ahead()
-	chunk = chunk[:min(len(chunk), t.unsent, c.ChunkLen())]
-	lent := len(chunk) > wire.SmallPayload
-	if lent {
-		t.from.skip(len(chunk))
-	} else { // short pieces travel together
-		chunk = c.ep.domain.scratchBytes()[:min(t.unsent, wire.SmallPayload)]
-		t.from.read(chunk)
+	size := min(len(chunk), most)
+	if size < most && c.vectored {
+		d.parts = t.from.parts(d.parts, most)
+		size = iovec.Len(d.parts)
 	}
-	h := wire.Header{Kind: wire.Chunk, ID: t.transfer, Tag: uint64(t.offset), Size: uint64(len(chunk))}
-	t.offset += len(chunk)
-	if t.unsent -= len(chunk); t.unsent == 0 && c.asksAck(t) {
+	lent := size > wire.SmallPayload
+	if lent {
+		t.from.skip(size)
+	} else { // short pieces travel together
+		chunk = d.scratchBytes()[:min(t.unsent, wire.SmallPayload)]
+		size = t.from.read(chunk)
+	}
+	h := wire.Header{Kind: wire.Chunk, ID: t.transfer, Tag: uint64(t.offset), Size: uint64(size)}
+	t.offset += size
+	if t.unsent -= size; t.unsent == 0 && c.asksAck(t) {
 		h.Flags = wire.WantAck
 	}
 	if lent {
 		t.loans++
-		c.Lend(&h, chunk, t, c.term(t))
+		c.Lend(&h, chunk, d.parts, t, c.term(t))
 	} else {
 		c.Append(&h, chunk)
 	}
+	d.parts = iovec.Reset(d.parts)
 	if t.kind == driver.OpWrite {
 		c.lastAccess = c.LastSent()
 	}
@@ -142,7 +166,7 @@ func (c *conn) sendNextChunk(t *transmit) int {
 	if lent {
 		c.Write()
 	}
-	return len(chunk)
+	return size
 }
 
 // handedOver moves on a transmit whose last frame is in the stream.

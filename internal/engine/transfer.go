@@ -64,7 +64,7 @@ func (c *conn) endTransfer(x *transfer) {
 	}
 	read := x.read
 	x.write.giveBack(c)
-	*x = transfer{}
+	*x = transfer{write: access{borrowed: x.write.emptied()}}
 	if c.ep.domain.transfers.put(x); read != nil {
 		read.Returned(nil)
 	}
@@ -108,6 +108,14 @@ func (c *conn) Window() []byte {
 	return window[:min(len(window), c.due)]
 }
 
+// Windows is for link.Windows.
+func (c *conn) Windows(parts [][]byte) [][]byte {
+	if window := c.Window(); !c.lent || len(window) == c.due {
+		return append(parts, window)
+	}
+	return c.filling.into.parts(parts, c.due)
+}
+
 // Placed implements link.Sink.
 func (c *conn) Placed(n int) {
 	if n > 0 {
@@ -142,7 +150,7 @@ func (c *conn) place(n int) {
 func (c *conn) finishTransfer(x *transfer) {
 	m, read := x.message, x.read
 	if m == nil && read == nil {
-		c.finishWrite(&x.write)
+		c.finishWrite(&x.write.borrowed, x.write.notice)
 	} else if read != nil {
 		read.finish(nil)
 	}

@@ -47,10 +47,12 @@ type transmit struct {
 
 	frame    wire.Kind // what it starts with
 	wantAck  bool
-	reported bool   // it is among its session's Unconfirmed until its number is acknowledged
-	applied  bool   // the link has put it, and only its remote data is left to send
-	framed   bool   // the link has declined to reach the memory
-	put      int    // bytes that the link has put or got
+	reported bool // it is among its session's Unconfirmed until its number is acknowledged
+	applied  bool // the link has put it, and only its remote data is left to send
+	framed   bool // the link has declined to reach the memory
+	put      int  // bytes that the link has put or got
+	putIn    int  // the index of the piece that follows those, which starts at putAfter
+	putAfter int
 	id       uint64 // the number of its first frame, once that has gone; in a response, the read's
 	transfer uint64 // that its chunks belong to, while they are being sent
 	matches  uint64 // repeats a ClearToSend's Tag
@@ -215,8 +217,7 @@ func (t *transmit) answer(err error) {
 	d := t.peer.ep.domain
 	t.source.giveBack(t.conn)
 	t.copy.Release()
-	clear(t.vec)
-	*t = transmit{vec: t.vec[:0], pieces: t.pieces[:0]}
+	*t = transmit{vec: emptied(t.vec), pieces: emptied(t.pieces), source: t.source.emptied()}
 	d.transmits.put(t)
 }
 

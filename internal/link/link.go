@@ -86,6 +86,20 @@ type Path struct {
 	Certificates  []*x509.Certificate
 }
 
+// Vectored is a Link that takes a chunk which lies in up to iovec.Most parts.
+type Vectored interface {
+	// WriteParts is Write for such a payload. It does not keep the list, even if it borrows the parts.
+	WriteParts(batch []byte, parts [][]byte) (n int, borrowed bool)
+}
+
+// Windows is Sink.Window for a link that can fill up to iovec.Most parts. It appends them to an empty list.
+func Windows(s Sink, parts [][]byte) [][]byte {
+	if scatters, ok := s.(interface{ Windows([][]byte) [][]byte }); ok {
+		return scatters.Windows(parts)
+	}
+	return append(parts, s.Window())
+}
+
 // Buffered is a Link that holds what it has taken inside this process for a time.
 type Buffered interface {
 	// Backlog returns at least the number of bytes taken that the kernel does not have yet. If that is not zero,

@@ -55,3 +55,9 @@ type Direct interface {
 	// Get reads from the piece's Offset into dst.
 	Get(from *driver.Piece, dst []byte, more bool) Result
 }
+
+// Mapper is a Direct link that can tell beforehand whether it would make an access, and so is given those of many
+// pieces: if one of them is to be denied, none may be touched.
+type Mapper interface {
+	Maps(p *driver.Piece, needs driver.Access) bool
+}

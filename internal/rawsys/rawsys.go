@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-ofi/gofabric/internal/iovec"
 )
 
 // Recv reads from a socket. It returns 0, 0 at the end of the stream.
@@ -30,6 +32,32 @@ func Recv2(fd int, first, second []byte) (int, unix.Errno) {
 // Send2 is Send of first and then second.
 func Send2(fd int, first, second []byte) (int, unix.Errno) {
 	return vectored(unix.SYS_SENDMSG, fd, first, second, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+// RecvParts is Recv into up to iovec.Most parts, and then last.
+func RecvParts(fd int, parts [][]byte, last []byte) (int, unix.Errno) {
+	return scattered(unix.SYS_RECVMSG, fd, nil, parts, last, unix.MSG_DONTWAIT)
+}
+
+// SendParts is Send of first, and then of up to iovec.Most parts.
+func SendParts(fd int, first []byte, parts [][]byte) (int, unix.Errno) {
+	return scattered(unix.SYS_SENDMSG, fd, first, parts, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+func scattered(call uintptr, fd int, first []byte, parts [][]byte, last []byte, flags uintptr) (int, unix.Errno) {
+	var all [iovec.Most + 2]unix.Iovec
+	set := func(i int, b []byte) {
+		all[i].Base = unsafe.SliceData(b)
+		all[i].SetLen(len(b))
+	}
+	set(0, first)
+	for i, part := range parts {
+		set(i+1, part)
+	}
+	set(len(parts)+1, last)
+	msg := unix.Msghdr{Iov: &all[0]}
+	msg.SetIovlen(len(parts) + 2)
+	return result(unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&msg)), flags))
 }
 
 func vectored(call uintptr, fd int, first, second []byte, flags uintptr) (int, unix.Errno) {

@@ -26,6 +26,7 @@ const (
 	Atomic                   // Pieces; Tag is the operation and Data the type
 	Response                 // to Read or fetching Atomic number ID
 	Payload                  // of RequestToSend number ID; Tag repeats that of the ClearToSend
+	List                     // pieces of the next frame, a Write or a Read, that come before its own
 )
 
 // These frames have none.
@@ -59,11 +60,34 @@ const (
 	Background                   // Read: other responses may pass this one
 )
 
-// MaxPieces is the most pieces in one remote access.
-const MaxPieces = 4
+const (
+	// MaxPieces is the most pieces in one header.
+	MaxPieces = 4
+	// MaxListed is the most in one remote access, and ListLen the most in one List.
+	MaxListed = 1 << 16
+	ListLen   = SmallPayload / pieceLen
+)
 
 // Piece is a range of a region.
 type Piece struct{ Addr, Len, Key uint64 }
+
+// Append encodes p.
+func (p Piece) Append(b []byte) []byte {
+	return le.AppendUint64(le.AppendUint64(le.AppendUint64(b, p.Addr), p.Len), p.Key)
+}
+
+func readPiece(b []byte) Piece { return Piece{le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:])} }
+
+// AppendList adds the pieces of a List to those of the last.
+func AppendList(pieces []Piece, payload []byte) ([]Piece, error) {
+	if len(payload)%pieceLen != 0 || len(pieces)+len(payload)/pieceLen > MaxListed {
+		return nil, Violation("a list of pieces is malformed, or too long")
+	}
+	for ; len(payload) > 0; payload = payload[pieceLen:] {
+		pieces = append(pieces, readPiece(payload))
+	}
+	return pieces, nil
+}
 
 // Header describes a frame.
 type Header struct {
@@ -121,7 +145,7 @@ func (h *Header) Append(b []byte) []byte {
 		b = le.AppendUint64(b, h.Data)
 	}
 	for _, p := range h.Pieces[:h.NPieces] {
-		b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, p.Addr), p.Len), p.Key)
+		b = p.Append(b)
 	}
 	return b
 }
@@ -167,7 +191,7 @@ func (h *Header) decodeWords(b []byte, words uint8) {
 		h.Data, b = le.Uint64(b), b[8:]
 	}
 	for i := range h.Pieces[:h.NPieces] {
-		h.Pieces[i], b = Piece{le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:])}, b[pieceLen:]
+		h.Pieces[i], b = readPiece(b), b[pieceLen:]
 	}
 }
 

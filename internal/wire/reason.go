@@ -35,3 +35,6 @@ func (r Reason) Denial() error {
 	}
 	return errDenied
 }
+
+// MayRead reports whether an end that is owed so many Responses may ask for one more, of so many pieces.
+func MayRead(owed, pieces int) bool { return owed < MaxReads && owed*pieces <= 2*MaxListed }

@@ -65,7 +65,7 @@ func (c *conn) assist(id regionID, offset uint64, l loan) {
 		return
 	}
 	result := copied
-	if c.read(dst, nil, l, 0) != nil {
+	if c.read(append(c.t.parts, dst), l, 0) != nil {
 		result = failed
 	}
 	c.peer.assist.set(l.number, result)

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-ofi/gofabric/internal/iovec"
+	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
@@ -28,10 +30,13 @@ var errRecalled = errors.New("the lender has taken its memory back")
 
 type borrower struct {
 	loan    loan
-	placed  uint64 // of the loan
-	window  []byte // kept from one poll to the next only while the lender writes to it
-	windows uint64 // counts them
-	share   int    // the length of the lender's part
+	placed  uint64       // of the loan
+	extents []cma.Extent // of a loan without an addr
+	parts   [][]byte     // the memory of window
+	size    int          // of window
+	window  [][]byte     // kept from one poll to the next only while the lender writes to it
+	windows uint64       // counts them
+	share   int          // the length of the lender's part
 	// last is the window's last byte. It is stored once all the others are, since a reader may be watching it.
 	last     [1]byte
 	readErr  error
@@ -72,12 +77,13 @@ func (c *conn) borrow() {
 	}
 	c.unhelped = c.unhelped || state == failed && !c.gateShut
 	if state != copied && c.readErr == nil {
-		c.readErr = c.read(c.window[:c.share], nil, c.loan, c.placed)
+		c.readErr = c.read(iovec.AppendRange(c.t.parts, c.window, 0, c.share), c.loan, c.placed)
 	}
 	n := 0
 	if c.readErr == nil {
-		n = len(c.window)
-		c.window[n-1] = c.last[0]
+		n = c.size
+		last := c.window[len(c.window)-1]
+		last[len(last)-1] = c.last[0]
 	} else if !errors.Is(c.readErr, errRecalled) { // as when the lender has dropped its privileges
 		c.t.logger.Info("long messages from this peer now come through the ring", "pid", c.pid, "reason", c.readErr)
 		c.memory = nil
@@ -95,22 +101,37 @@ func (c *conn) startWindow() bool {
 		c.gateShut, c.lenderHalted = false, false
 		c.gate.AdmitWrites(true)
 	}
-	window, due := c.sink.Window(), int(c.loan.length-c.placed)
-	n := min(len(window), due)
+	c.parts = link.Windows(c.sink, c.parts)
+	due := int(c.loan.length - c.placed)
+	n := min(iovec.Len(c.parts), due)
 	if c.memory == nil || n < min(minWindow, due) {
 		return false
 	}
-	c.window, c.share = window[:n], c.lendersShare(n)&^(cacheLine-1)
+	c.window, c.size, c.share = iovec.AppendRange(c.parts[:0], c.parts, 0, n), n, c.lendersShare(n)&^(cacheLine-1)
 	if c.windows++; c.share > 0 {
-		shared.Publish(&c.own.offset, c.placed)
-		shared.Publish(&c.own.length, uint64(c.share))
-		shared.Publish(&c.own.addr, cma.Address(window))
-		if c.own.push.set(c.loan.number, offered); n >= minWakingShare {
-			c.published(ring.Room)
-		}
+		c.offerShare()
 	}
-	c.readErr = c.read(window[c.share:n-1], c.last[:], c.loan, c.placed+uint64(c.share))
+	own := append(iovec.AppendRange(c.t.parts, c.window, c.share, n-c.share-1), c.last[:])
+	c.readErr = c.read(own, c.loan, c.placed+uint64(c.share))
 	return true
+}
+
+func (c *conn) offerShare() {
+	addr := cma.Address(c.window[0])
+	if len(c.window[0]) < c.share {
+		to := extentsOf(c.segment, c.own)
+		for i, part := range c.window {
+			shared.Publish(&to[i].addr, cma.Address(part))
+			shared.Publish(&to[i].length, uint64(len(part)))
+		}
+		addr = uint64(len(c.window))
+	}
+	shared.Publish(&c.own.offset, c.placed)
+	shared.Publish(&c.own.length, uint64(c.share))
+	shared.Publish(&c.own.addr, addr)
+	if c.own.push.set(c.loan.number, offered); c.size >= minWakingShare {
+		c.published(ring.Room)
+	}
 }
 
 func (c *conn) lendersShare(n int) int {
@@ -125,28 +146,35 @@ func (c *conn) lendersShare(n int) int {
 	return slowerShare(n)
 }
 
-// read fills first and then second from a loan, after skip bytes. It leaves nothing that it may have read after a
-// recall, when the lender's program can have reused the memory.
-func (c *conn) read(first, second []byte, l loan, skip uint64) (err error) {
+// read fills the parts from a loan, after skip bytes, and resets their list. It leaves nothing that it may have read
+// after a recall, when the lender's program can have reused the memory.
+func (c *conn) read(parts [][]byte, l loan, skip uint64) (err error) {
+	defer clear(parts)
 	recalled := func() bool { return c.peer.recalled.Load() == l.number || c.peer.closed.Load() != 0 }
-	if recalled() {
+	switch src := c.mapped(l); {
+	case recalled():
 		return errRecalled
-	}
-	if src := c.mapped(l); src != nil {
-		shared.Copy(first, src[skip:][:len(first)])
-		copy(second, src[skip:][len(first):])
-	} else {
-		err = c.memory.Read(first, second, l.addr+skip)
+	case src != nil:
+		for _, part := range parts {
+			shared.Copy(part, src[skip:][:len(part)])
+			skip += uint64(len(part))
+		}
+	case l.addr == 0:
+		err = c.memory.Read(parts, c.extents, skip)
+	default:
+		err = c.memory.Read(parts, []cma.Extent{{Addr: l.addr, Len: l.length}}, skip)
 	}
 	if shared.Fence(); recalled() {
-		clear(first)
+		for _, part := range parts {
+			clear(part)
+		}
 		return errRecalled
 	}
 	return err
 }
 
 func (c *conn) endWindow(n int) {
-	c.window = nil
+	c.window, c.parts = nil, iovec.Reset(c.parts)
 	c.sink.Placed(n)
 }
 

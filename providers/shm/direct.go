@@ -79,6 +79,11 @@ func (c *conn) Get(from *driver.Piece, dst []byte, _ bool) link.Result {
 	return link.Done
 }
 
+func (c *conn) Maps(p *driver.Piece, needs driver.Access) bool {
+	_, mem := c.reach(p, p.Len, needs)
+	return mem != nil
+}
+
 // reach returns n bytes of a peer's region, or nil. It believes the owner, not the Remote.
 func (c *conn) reach(p *driver.Piece, n int, need driver.Access) (*view, []byte) {
 	v, id := c.latest, regionID{p.Remote.Handle, p.Remote.Key}

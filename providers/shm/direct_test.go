@@ -121,7 +121,7 @@ func TestAnAssistedPutWritesItsLastByteLast(t *testing.T) {
 		data := bytes.Repeat([]byte{7}, minAssisted)
 		l := pendingPut(t, a, b, to, data)
 		if outcome == copied {
-			check(t, b.read(r.mem[:l.length], nil, l, 0))
+			check(t, b.read([][]byte{r.mem[:l.length]}, l, 0))
 		}
 		a.step()
 		if n, _ := a.write(data[:1], nil); n > 0 || a.sent != 0 || r.mem[minAssisted-1] != 0 || a.put(to, data[:1]) != link.Full {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
@@ -120,6 +121,7 @@ const (
 	recordLoan                            // some bytes of the stream, and a loan of those that follow
 	recordAsk                             // a regionID that the sender would like to map
 	recordInvitation                      // a regionID, an offset in it, and a loan for its owner to copy there
+	recordExtents                         // where the next loan lies, in place of its addr
 )
 
 // loan is bytes that lie in their sender: at addr, and unless handle is 0, also at offset in that region.
@@ -156,7 +158,8 @@ type side struct {
 	_        [11]uint64
 	out      ring.Indexes
 
-	// As a borrower, it offers the lender to write length bytes from offset in the loan to addr. In the end it
+	// As a borrower, it offers the lender to write length bytes from offset in the loan to addr, or if that is a number
+	// of up to iovec.Most, to so many of its extents. In the end it
 	// answers with the loan's number times answerUnit, plus how much it has. The rest is to come through the ring.
 	push                         share
 	offset, length, addr, answer atomic.Uint64
@@ -167,6 +170,17 @@ type side struct {
 
 	// While writing is not 0, it may be copying up to maxChunk bytes to that offset in the region with that handle.
 	writing, writingAt atomic.Uint64
+}
+
+// extents is the memory of a side's share, if that is scattered.
+type extents [iovec.Most]struct{ addr, length atomic.Uint64 }
+
+func extentsOf(segment []byte, s *side) *extents {
+	const start, each = 4 << 10, 16 * iovec.Most
+	if first, _ := sideOf(segment, 0); s == first {
+		return shared.As[extents](segment[start:])
+	}
+	return shared.As[extents](segment[start+each:])
 }
 
 const answerUnit = 2 * maxChunk

@@ -66,7 +66,7 @@ func TestBytesReadDuringARecallAreWiped(t *testing.T) {
 		payload := appendWords(bytes.Repeat([]byte{reused}, minLoan), 1)
 		field, _ := reflect.TypeFor[side]().FieldByName(word)
 		window := make([]byte, minLoan)
-		err := b.read(window, b.segment[field.Offset:][:8], a.nextLoan(payload), 0)
+		err := b.read([][]byte{window, b.segment[field.Offset:][:8]}, a.nextLoan(payload), 0)
 		runtime.KeepAlive(payload)
 		if !errors.Is(err, errRecalled) || bytes.Contains(window, []byte{reused}) {
 			t.Errorf("%s: the read gave %v, and left %d bytes", word, err, bytes.Count(window, []byte{reused}))
@@ -135,7 +135,7 @@ func TestARecalledPutLandsWhole(t *testing.T) {
 	if result := a.put(to, data[:1]); result != link.Full {
 		t.Fatalf("a later Put = %v while the target may copy", result)
 	}
-	if err := b.read(r.mem[:l.length], nil, l, 0); !errors.Is(err, errRecalled) {
+	if err := b.read([][]byte{r.mem[:l.length]}, l, 0); !errors.Is(err, errRecalled) {
 		t.Fatalf("the target's read gave %v", err)
 	}
 	b.peer.assist.set(l.number, failed)

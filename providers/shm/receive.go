@@ -4,7 +4,9 @@ package shm
 
 import (
 	"github.com/go-ofi/gofabric/internal/cacheline"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/wire"
+	"github.com/go-ofi/gofabric/providers/shm/internal/cma"
 	"github.com/go-ofi/gofabric/providers/shm/internal/ring"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
@@ -57,6 +59,11 @@ func (c *conn) obey(kind ring.Kind, body []byte) {
 			c.end()
 		} else {
 			c.startBorrowing(parseLoan(body[n-loanLen:]))
+		}
+	case kind == recordExtents && n%16 == 0 && n/16 <= iovec.Most:
+		c.extents = c.extents[:0]
+		for i := range n / 16 {
+			c.extents = append(c.extents, cma.Extent{Addr: wordAt(body, 2*i), Len: wordAt(body, 2*i+1)})
 		}
 	case kind == recordAsk && n == regionIDLen:
 		c.answerAsk(parseRegionID(body))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/epoll"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
@@ -42,6 +43,7 @@ type transport struct {
 	events *epoll.Set
 
 	regions
+	parts [][]byte // empty, with room for any one copy
 
 	ticker  *time.Timer
 	ticking bool
@@ -57,7 +59,7 @@ func openTransport(host link.Host) (link.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &transport{loop: host.Loop, logger: host.Logger, config: c}
+	t := &transport{loop: host.Loop, logger: host.Logger, config: c, parts: make([][]byte, 0, iovec.Most+1)}
 	if t.bellFD, t.bellMem, err = shared.Create("gofabric-bell", bellLen); err != nil {
 		return nil, err
 	}

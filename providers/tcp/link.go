@@ -3,6 +3,8 @@ package tcp
 import (
 	"time"
 
+	"github.com/go-ofi/gofabric/internal/bufpool"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
@@ -32,6 +34,12 @@ type socket interface {
 	want(read, write bool)
 	closeWrite()
 	close()
+}
+
+// vectoredSocket is one that moves many parts in one system call.
+type vectoredSocket interface {
+	recvParts(parts [][]byte, last []byte) (int, error)
+	sendParts(first []byte, parts [][]byte) (int, error)
 }
 
 // stream implements link.Link and cpeer.Stream over a socket. It holds no bytes, so an idle one needs no buffer.
@@ -91,6 +99,20 @@ func (s *stream) Write(batch, payload []byte) (n int, borrowed bool) {
 		s.updateWants()
 	}
 	return n, false
+}
+
+func (s *stream) WriteParts(batch []byte, parts [][]byte) (n int, borrowed bool) {
+	if vectored, ok := s.socket.(vectoredSocket); ok && !s.blocked {
+		if n, s.writeErr = vectored.sendParts(batch, parts); n < len(batch)+iovec.Len(parts) || s.writeErr != nil {
+			s.blocked = true
+			s.updateWants()
+		}
+		return n, false
+	}
+	joined := bufpool.Get(iovec.Len(parts)) // the socket would copy them anyway
+	defer joined.Release()
+	iovec.Join(joined.Bytes, parts)
+	return s.Write(batch, joined.Bytes)
 }
 
 func (s *stream) writable() {

@@ -1,5 +1,10 @@
 package tcp
 
+import (
+	"github.com/go-ofi/gofabric/internal/iovec"
+	"github.com/go-ofi/gofabric/internal/link"
+)
+
 const (
 	inputSize = 64 << 10
 	// directSize is the payload from which a system call of its own is cheaper than a copy.
@@ -34,12 +39,21 @@ func (s *stream) read() (got, room int, err error) {
 	}
 	due := s.sink.Due()
 	if due >= directSize || s.bulk && due > 0 {
-		window := s.sink.Window()
-		if len(window) < due {
+		t := s.transport
+		t.windows = link.Windows(s.sink, t.windows)
+		vectored, ok := s.socket.(vectoredSocket)
+		if room = len(t.windows[0]); ok {
+			room = iovec.Len(t.windows)
+		}
+		if room < due {
 			input = nil
 		}
-		got, err = s.socket.recv(window, input)
-		placed, room = min(got, len(window)), len(window)
+		if room > len(t.windows[0]) {
+			got, err = vectored.recvParts(t.windows, input)
+		} else {
+			got, err = s.socket.recv(t.windows[0], input)
+		}
+		placed, t.windows = min(got, room), iovec.Reset(t.windows)
 		s.sink.Placed(placed)
 	} else {
 		got, err = s.socket.recv(input, nil)

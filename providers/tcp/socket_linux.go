@@ -174,6 +174,19 @@ func (s *rawSocket) send(first, second []byte) (n int, err error) {
 	return n, lasting(errno)
 }
 
+func (s *rawSocket) recvParts(parts [][]byte, last []byte) (int, error) {
+	n, errno := rawsys.RecvParts(s.fd, parts, last)
+	if n == 0 && errno == 0 {
+		return 0, io.EOF
+	}
+	return n, lasting(errno)
+}
+
+func (s *rawSocket) sendParts(first []byte, parts [][]byte) (int, error) {
+	n, errno := rawsys.SendParts(s.fd, first, parts)
+	return n, lasting(errno)
+}
+
 // lasting returns nil for an error that another try may not meet.
 func lasting(errno unix.Errno) error {
 	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {

@@ -25,8 +25,9 @@ type transport struct {
 	relays relays
 	soon   []func() // for the next Poll
 	// input is where every link reads, so that an idle one needs no buffer.
-	input  []byte
-	sealed *bufpool.Buffer // the same, before TLS
+	input   []byte
+	windows [][]byte
+	sealed  *bufpool.Buffer // the same, before TLS
 }
 
 func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Transport, error) {

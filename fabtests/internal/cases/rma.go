@@ -48,6 +48,10 @@ var rmaCases = []stage.Case{
 		Rule: "One write or read spans up to MaxPieces ranges, of several regions.",
 	},
 	{
+		Name: "rma/pages", Promise: 1, Types: reliable, Needs: rma | fabric.CapRMAPieces | fabric.CapAccessErrors, Run: pages,
+		Rule: "An access of thousands of pieces completes once, or if one is denied touches none. A region may be of many parts too.",
+	},
+	{
 		Name: "rma/denied", Promise: 11, Types: reliable, Needs: rma | fabric.CapAccessErrors, Run: inEachMemory(denied),
 		Rule: "A bad key, range or permission, or a closed region, fails at the initiator and changes no memory.",
 	},
@@ -291,6 +295,48 @@ func pieces(s *side) {
 		}
 		e.Fails(op{Kind: fabric.OpWrite, Pieces: slices.Repeat([]fabric.Piece{{Remote: first}}, s.Info.MaxPieces+1)}, fabric.ErrInvalid)
 	})
+}
+
+func pages(s *side) {
+	e := s.Pair()
+	const page, count = 4 * kib, 300
+	var regions [3]fabric.Remote
+	_, regions[0] = target(s, registered, page*count, readWrite)
+	_, regions[1] = target(s, allocated, page*count, readWrite)
+	parts := [][]byte{nil}
+	for part := range slices.Chunk(room(page*count), 3*page+1) {
+		parts = append(parts, slices.Clone(part))
+	}
+	regions[2] = stage.FromB(s, func() fabric.Remote {
+		r, err := s.Domain.RegisterVec(parts, readWrite)
+		s.OK(err)
+		s.True(r.Bytes() == nil, "a region of several parts has Bytes")
+		return r.Remote()
+	})
+	want := pattern(1, page*count)
+	s.A(func() {
+		for _, remote := range regions {
+			for _, size := range []int{16, page, 10 * page} {
+				n := min(len(want)/size, 1<<16)
+				ranges, from, into := make([]fabric.Piece, n), make([][]byte, n), make([][]byte, n)
+				for i := range n {
+					at := i * 7919 % n * size
+					ranges[i], from[i], into[i] = fabric.Piece{Remote: remote, Offset: uint64(at), Len: size}, want[at:][:size], room(size)
+				}
+				e.Run(write(remote, 0, room(len(want))))
+				stale := slices.Clone(ranges)
+				stale[n-1].Remote.Key++
+				e.Fails(op{Kind: fabric.OpWrite, Pieces: stale, Vec: from}, fabric.ErrAccess)
+				s.Bytes("the region after a denial", fetch(e, remote, 0, len(want)), room(len(want)))
+
+				e.Run(op{Kind: fabric.OpWrite, Pieces: ranges, Vec: from})
+				s.Bytes("the region", fetch(e, remote, 0, n*size), want[:n*size])
+				e.Run(op{Kind: fabric.OpRead, Pieces: ranges, Vec: into})
+				s.Bytes("the pages", slices.Concat(into...), slices.Concat(from...))
+			}
+		}
+	})
+	s.B(func() { s.Bytes("the parts", slices.Concat(parts...), want) })
 }
 
 func denied(s *side, m memory) {

@@ -1,10 +1,12 @@
 package session
 
 import (
+	"sync"
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/fifo"
+	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
@@ -45,9 +47,9 @@ type replayLog struct {
 	logFull   bool
 	borrowed  fifo.Queue[Lender] // by the link
 
-	roundTrip time.Duration // the shortest seen, or zero
-	overdue   bool          // an acknowledgement is late
-	timed     bool          // it is in Group.late
+	quickestAck time.Duration // or zero
+	overdue     bool          // an acknowledgement is late
+	timed       bool          // it is in Group.late
 }
 
 // block is a batch that was sealed, and the chunk that follows it.
@@ -58,12 +60,38 @@ type block struct {
 	buffer *bufpool.Buffer
 
 	chunk     []byte
-	lender    Lender // nil if there is no chunk
+	parts     *partList // in place of chunk
+	size      int       // of either
+	lender    Lender    // nil if there is no chunk
 	term      Term
 	writtenAt time.Time // for IfAckedSoon
 }
 
-func (b *block) end() uint64 { return b.start + uint64(len(b.frames)+len(b.chunk)) }
+func (b *block) end() uint64 { return b.start + uint64(len(b.frames)+b.size) }
+
+type partList struct{ list [][]byte }
+
+var partLists = sync.Pool{New: func() any { return new(partList) }}
+
+func (b *block) dropParts() {
+	if b.parts != nil {
+		b.parts.list = iovec.Reset(b.parts.list)
+		partLists.Put(b.parts)
+		b.parts = nil
+	}
+}
+
+// write offers a link what follows the first done bytes of b.
+func (b *block) write(l link.Link, done int) (n int, borrowed bool) {
+	frames, skip := b.frames[min(done, len(b.frames)):], max(0, done-len(b.frames))
+	if b.parts == nil {
+		return l.Write(frames, b.chunk[skip:])
+	}
+	rest := block{parts: partLists.Get().(*partList)}
+	defer rest.dropParts()
+	rest.parts.list = iovec.AppendRange(rest.parts.list, b.parts.list, skip, b.size)
+	return l.(link.Vectored).WriteParts(frames, rest.parts.list)
+}
 
 // ownCopy is the lender of a chunk that has been copied.
 type ownCopy bufpool.Buffer
@@ -76,8 +104,11 @@ func (b *block) giveBack() {
 	if _, own := lender.(*ownCopy); own || lender == nil {
 		return
 	}
-	private := bufpool.Get(len(b.chunk))
-	copy(private.Bytes, b.chunk)
+	private := bufpool.Get(b.size)
+	if copy(private.Bytes, b.chunk); b.parts != nil {
+		iovec.Join(private.Bytes, b.parts.list)
+		b.dropParts()
+	}
 	b.chunk, b.lender = private.Bytes, (*ownCopy)(private)
 	lender.Returned(nil)
 }
@@ -113,11 +144,17 @@ func (s *Session) checkLogFull() {
 	s.blocked = s.blocked || s.logFull
 }
 
-// Lend adds a chunk, whose memory is in use until its lender's Returned. Write is to follow.
-func (s *Session) Lend(h *wire.Header, chunk []byte, lender Lender, term Term) {
+// Lend adds a chunk, whose memory is in use until its lender's Returned. It is the parts, if there are any, and
+// else the start of chunk. Write is to follow.
+func (s *Session) Lend(h *wire.Header, chunk []byte, parts [][]byte, lender Lender, term Term) {
 	s.beginFrame(h, 0)
 	b := s.seal()
-	b.chunk, b.lender, b.term = chunk, lender, term
+	if b.size, b.lender, b.term = int(h.Size), lender, term; len(parts) == 0 {
+		b.chunk = chunk[:b.size]
+	} else {
+		b.parts = partLists.Get().(*partList)
+		b.parts.list = append(b.parts.list, parts...)
+	}
 	s.batchStart = b.end()
 }
 
@@ -137,7 +174,7 @@ func (s *Session) writeLog() bool {
 	for s.unwritten < s.log.Len() {
 		b := s.log.At(s.unwritten)
 		done := int(s.written - b.start)
-		n, borrowed := s.link.Write(b.frames[min(done, len(b.frames)):], b.chunk[max(0, done-len(b.frames)):])
+		n, borrowed := b.write(s.link, done)
 		if s.written += uint64(n); s.written < b.end() {
 			s.Stall()
 			return false
@@ -163,6 +200,7 @@ func (s *Session) writeLog() bool {
 func (s *Session) dropBlock(err error) {
 	b := s.log.Pop()
 	s.unwritten = max(0, s.unwritten-1)
+	b.dropParts()
 	if b.buffer.Release(); b.lender != nil {
 		b.lender.Returned(err)
 	}
@@ -175,7 +213,7 @@ func (s *Session) retain(b *block) {
 	}
 	switch {
 	case b.term == UntilAcked:
-	case b.term == UntilWritten || s.overdue || s.roundTrip > shortRoundTrip:
+	case b.term == UntilWritten || s.overdue || s.quickestAck > shortRoundTrip:
 		b.giveBack()
 	case !s.timed:
 		s.timed = true
@@ -204,8 +242,8 @@ func (s *Session) copyLate() {
 func (s *Session) trimLog() {
 	for s.unwritten > 0 && s.log.At(0).last <= s.acked {
 		if at := s.log.At(0).writtenAt; !at.IsZero() {
-			if took := max(1, time.Since(at)); s.roundTrip == 0 || took < s.roundTrip {
-				s.roundTrip = took
+			if took := max(1, time.Since(at)); s.quickestAck == 0 || took < s.quickestAck {
+				s.quickestAck = took
 			}
 			s.overdue = false
 		}

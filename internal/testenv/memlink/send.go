@@ -145,3 +145,8 @@ func (e *end) pollOutput() (worked bool) {
 	}
 	return worked
 }
+
+// WriteParts implements link.Vectored.
+func (e *end) WriteParts(batch []byte, parts [][]byte) (n int, borrowed bool) {
+	return e.Write(batch, slices.Concat(parts...))
+}

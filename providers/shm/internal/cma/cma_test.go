@@ -37,20 +37,20 @@ func attachToSelf(t *testing.T) (*Gate, *Peer) {
 func TestNothingIsCopiedThroughAClosedGate(t *testing.T) {
 	gate, peer := attachToSelf(t)
 	first, second := make([]byte, 4), make([]byte, 1)
-	if err := peer.Write(Address(target), []byte("hello")); err != nil {
+	if err := peer.Write([]Extent{ExtentOf(target)}, [][]byte{[]byte("hello")}); err != nil {
 		t.Error(err)
 	}
-	if err := peer.Read(first, second, Address(target)); err != nil || string(first)+string(second) != "hello" {
+	if err := peer.Read([][]byte{first, second}, []Extent{ExtentOf(target)}, 0); err != nil || string(first)+string(second) != "hello" {
 		t.Errorf("read %q and %q, %v", first, second, err)
 	}
 	gate.Close()
 	next, _ := attachToSelf(t) // which must not take the closed one's place
 	defer next.Close()
-	if err := peer.Write(Address(target), []byte("later")); err == nil || string(target) != "hello" {
+	if err := peer.Write([]Extent{ExtentOf(target)}, [][]byte{[]byte("later")}); err == nil || string(target) != "hello" {
 		t.Errorf("a write through the closed gate gave %v, and left %q", err, target)
 	}
 	clear(first)
-	if err := peer.Read(first, nil, Address(target)); err == nil || first[0] != 0 {
+	if err := peer.Read([][]byte{first}, []Extent{ExtentOf(target)}, 0); err == nil || first[0] != 0 {
 		t.Errorf("a read through the closed gate gave %q, %v", first, err)
 	}
 }
@@ -61,11 +61,11 @@ func TestAGateCanBeShutToWritesAlone(t *testing.T) {
 	copy(target, "first")
 	got := make([]byte, len(target))
 	gate.AdmitWrites(false)
-	if peer.Write(Address(target), []byte("later")) == nil || peer.Read(got, nil, Address(target)) != nil || string(got) != "first" {
+	if peer.Write([]Extent{ExtentOf(target)}, [][]byte{[]byte("later")}) == nil || peer.Read([][]byte{got}, []Extent{ExtentOf(target)}, 0) != nil || string(got) != "first" {
 		t.Errorf("through the shut gate, read %q and left %q", got, target)
 	}
 	gate.AdmitWrites(true)
-	if err := peer.Write(Address(target), []byte("again")); err != nil || string(target) != "again" {
+	if err := peer.Write([]Extent{ExtentOf(target)}, [][]byte{[]byte("again")}); err != nil || string(target) != "again" {
 		t.Errorf("a write through the opened gate gave %v, and left %q", err, target)
 	}
 }

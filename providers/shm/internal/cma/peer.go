@@ -17,6 +17,11 @@ type Peer struct {
 	pid   int
 	pass  Pass
 	tasks string // its threads' folder in /proc, if that can be seen
+
+	// These are for one copy at a time.
+	nonce  uint64
+	local  []unix.Iovec
+	remote []unix.RemoteIovec
 }
 
 // Attach tries a copy, since nothing else shows whether the system allows one. The pid is 0 for a process
@@ -29,7 +34,7 @@ func Attach(pid int, pass Pass) (*Peer, error) {
 		return nil, errors.New("the peer is in another pid namespace")
 	}
 	p := &Peer{pid: pid, pass: pass}
-	if err := p.Read(nil, nil, pass.Addr); err != nil {
+	if err := p.Read(nil, nil, 0); err != nil {
 		return nil, err
 	}
 	tasks := fmt.Sprintf("/proc/%d/task/", pid)
@@ -40,31 +45,49 @@ func Attach(pid int, pass Pass) (*Peer, error) {
 	return p, nil
 }
 
-// Read fills first and then second from addr on.
-func (p *Peer) Read(first, second []byte, addr uint64) error {
-	return p.copy(unix.SYS_PROCESS_VM_READV, ^p.pass.Nonce, first, second, addr)
+// Extent is a range of the peer's memory.
+type Extent struct{ Addr, Len uint64 }
+
+// ExtentOf returns where b is, for a peer. The caller keeps b reachable, and on the heap.
+func ExtentOf(b []byte) Extent { return Extent{Address(b), uint64(len(b))} }
+
+// Read fills the parts from the extents, after skip bytes of those.
+func (p *Peer) Read(parts [][]byte, from []Extent, skip uint64) error {
+	p.nonce = ^p.pass.Nonce
+	return p.copy(unix.SYS_PROCESS_VM_READV, parts, from, skip)
 }
 
-// Write copies src to addr.
-func (p *Peer) Write(addr uint64, src []byte) error {
-	return p.copy(unix.SYS_PROCESS_VM_WRITEV, p.pass.Nonce, src, nil, addr)
+// Write copies the parts to the extents.
+func (p *Peer) Write(to []Extent, parts [][]byte) error {
+	p.nonce = p.pass.Nonce
+	return p.copy(unix.SYS_PROCESS_VM_WRITEV, parts, to, 0)
 }
 
 var errGone = errors.New("the memory is not the peer's any more")
 
-func (p *Peer) copy(call uintptr, nonce uint64, first, second []byte, addr uint64) error {
+func (p *Peer) copy(call uintptr, parts [][]byte, extents []Extent, skip uint64) error {
 	const nonceLen = 8
-	local := [...]unix.Iovec{{Base: (*byte)(unsafe.Pointer(&nonce))}, {Base: unsafe.SliceData(first)}, {Base: unsafe.SliceData(second)}}
-	local[0].SetLen(nonceLen)
-	local[1].SetLen(len(first))
-	local[2].SetLen(len(second))
-	remote := [...]unix.RemoteIovec{{Base: uintptr(p.pass.Addr), Len: nonceLen}, {Base: uintptr(addr), Len: len(first) + len(second)}}
-	n, _, errno := unix.RawSyscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(&local)), uintptr(len(local)),
-		uintptr(unsafe.Pointer(&remote)), uintptr(len(remote)), 0)
-	switch {
+	p.local = append(p.local[:0], unix.Iovec{Base: (*byte)(unsafe.Pointer(&p.nonce)), Len: nonceLen})
+	p.remote = append(p.remote[:0], unix.RemoteIovec{Base: uintptr(p.pass.Addr), Len: nonceLen})
+	total := nonceLen
+	for i, part := range parts {
+		p.local = append(p.local, unix.Iovec{Base: unsafe.SliceData(part)})
+		p.local[i+1].SetLen(len(part))
+		total += len(part)
+	}
+	for i, left := 0, uint64(total-nonceLen); i < len(extents) && left > 0; i++ {
+		e := extents[i]
+		if n := min(e.Len-min(e.Len, skip), left); n > 0 {
+			p.remote, left = append(p.remote, unix.RemoteIovec{Base: uintptr(e.Addr + skip), Len: int(n)}), left-n
+		}
+		skip -= min(e.Len, skip)
+	}
+	n, _, errno := unix.RawSyscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(&p.local[0])), uintptr(len(p.local)),
+		uintptr(unsafe.Pointer(&p.remote[0])), uintptr(len(p.remote)), 0)
+	switch clear(p.local); {
 	case errno != 0:
 		return errno
-	case int(n) != nonceLen+remote[1].Len || nonce != p.pass.Nonce:
+	case int(n) != total || p.nonce != p.pass.Nonce:
 		return errGone
 	}
 	return nil
