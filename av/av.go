@@ -44,6 +44,8 @@ type Vector addr.Table
 // need not exist yet. Insertions are counted: the same name gives the same handle, and lasts
 // until it has been removed as often. A peer that connected before its name was inserted keeps
 // its handle, its connection and its messages.
+//
+// On tcp the handle of a host name follows that name: each dial looks it up again, and tries all its addresses.
 func (v *Vector) Insert(ctx context.Context, name string) (Addr, error) {
 	h, err := (*addr.Table)(v).Insert(ctx, name)
 	return Addr(h), err
@@ -53,7 +55,7 @@ func (v *Vector) Insert(ctx context.Context, name string) (Addr, error) {
 // fabric.ErrCanceled, and transmits that were accepted still go out.
 func (v *Vector) Remove(a Addr) error { return (*addr.Table)(v).Remove(addr.Handle(a)) }
 
-// Lookup returns the full name of a (fi_av_lookup).
+// Lookup returns the full name of a (fi_av_lookup). That has an address, unless a host name has moved from it.
 func (v *Vector) Lookup(a Addr) (string, error) { return (*addr.Table)(v).Lookup(addr.Handle(a)) }
 
 // Close ends the use of the vector's methods (fi_close). Endpoints that share it can still use

@@ -7,6 +7,7 @@ import (
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 )
 
 // Dial connects a MSG endpoint to the listener at name (fi_connect, and the wait for FI_CONNECTED). It
@@ -42,6 +43,7 @@ func (d *Domain) Dial(ctx context.Context, name string, data []byte, a EndpointA
 	if err != nil {
 		return nil, nil, wrap(err)
 	}
+	attr.Host = netaddr.Hosts{}.Followed(name, canonical)
 	var answer []byte
 	if e.inner, answer, err = d.inner.Dial(ctx, canonical, data, attr); err != nil {
 		return nil, answer, wrap(err)

@@ -13,6 +13,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/family"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/queue"
 )
@@ -87,7 +88,9 @@ func (d *Domain) OpenAV(a av.Attr) (*av.Vector, error) {
 }
 
 func (d *Domain) newTable(size int) *addr.Table {
-	return addr.New(d.loop, d.fabric.info.Provider, d.inner.Resolve, size)
+	t := addr.New(d.loop, d.fabric.info.Provider, d.inner.Resolve, size)
+	t.Follow(netaddr.Hosts{})
+	return t
 }
 
 // OpenCQ opens a completion queue (fi_cq_open).

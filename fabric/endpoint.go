@@ -17,6 +17,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/queue"
+	"github.com/go-ofi/gofabric/internal/uptime"
 )
 
 // Endpoint sends and receives messages, and reads and writes its peers' memory (fid_ep). Methods with
@@ -172,7 +173,7 @@ func (e *Endpoint) Close() error {
 
 func (e *Endpoint) release() (err error) {
 	e.releasing.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), e.timeout)
+		ctx, cancel := uptime.WithTimeout(context.Background(), e.timeout)
 		defer cancel()
 		err = e.Shutdown(ctx)
 

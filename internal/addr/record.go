@@ -1,11 +1,17 @@
 package addr
 
-import "github.com/go-ofi/gofabric/internal/fault"
+import (
+	"sync/atomic"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+)
 
 // Record is one name in a table. A handle points at its record, and records are never
 // reused, so a stale handle cannot come to mean another peer.
 type Record struct {
 	name    string
+	host    string      // the host name that it follows, or ""
+	moved   atomic.Bool // that has left the address in name
 	table   *Table
 	index   int
 	inserts int // by the user
@@ -30,8 +36,16 @@ func (h Handle) Record() *Record { return h.record }
 // Handle returns the record's handle.
 func (r *Record) Handle() Handle { return Handle{r} }
 
-// Name returns the canonical name, which never changes.
-func (r *Record) Name() string { return r.name }
+// Name returns the canonical name, or the host name once that has moved. It needs no lock.
+func (r *Record) Name() string {
+	if r.moved.Load() {
+		return r.host
+	}
+	return r.name
+}
+
+// Host returns the host name and port whose addresses are to be dialled, or "".
+func (r *Record) Host() string { return r.host }
 
 // Index is small and unique among a table's live records, so that an endpoint can keep
 // its peers in a slice.

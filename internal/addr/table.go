@@ -30,7 +30,8 @@ type Table struct {
 	loop     *progress.Loop
 	provider string
 	resolve  Resolver
-	byName   map[string]*Record
+	hosts    Hosts              // or nil
+	byName   map[string]*Record // by canonical name, and by host name
 	indexes  int
 	spare    []int
 	users    map[User]struct{}
@@ -59,8 +60,8 @@ func (t *Table) Closed() bool { return t.closed || t.loop.Closed() }
 func (t *Table) Join(u User) {
 	t.users[u] = struct{}{}
 	if eager, ok := u.(EagerUser); ok {
-		for _, r := range t.byName {
-			if r.Inserted() {
+		for name, r := range t.byName {
+			if r.Inserted() && name == r.Name() {
 				eager.Inserted(r)
 			}
 		}
@@ -82,12 +83,17 @@ func (t *Table) Insert(ctx context.Context, name string) (Handle, error) {
 	if err != nil {
 		return Handle{}, fault.Wrap(t.provider, "insert", name, err)
 	}
+	host := ""
+	if t.hosts != nil {
+		host = t.hosts.Followed(name, canonical)
+		t.recheck(ctx, canonical, host)
+	}
 	t.loop.Lock()
 	defer t.loop.Unlock()
 	if t.Closed() {
 		return Handle{}, fault.Wrap(t.provider, "insert", name, fault.Closed("address vector"))
 	}
-	r := t.named(canonical)
+	r := t.inserted(canonical, host)
 	if r.inserts++; r.inserts == 1 {
 		for u := range t.users {
 			if eager, ok := u.(EagerUser); ok {
@@ -110,7 +116,7 @@ func (t *Table) Remove(h Handle) error {
 		return fault.Wrap(t.provider, "remove", "", err)
 	}
 	if r.inserts == 0 {
-		return fault.Wrap(t.provider, "remove", r.name, fault.Invalid("the address was never inserted"))
+		return fault.Wrap(t.provider, "remove", r.Name(), fault.Invalid("the address was never inserted"))
 	}
 	if r.inserts--; r.inserts == 0 {
 		t.unname(r, removed)
@@ -135,7 +141,7 @@ func (t *Table) Lookup(h Handle) (string, error) {
 			return "", fault.Wrap(t.provider, "look up", "", err)
 		}
 	}
-	return r.name, nil
+	return r.Name(), nil
 }
 
 func (t *Table) check(r *Record) error {
@@ -208,7 +214,9 @@ func (t *Table) newRecord(name string) *Record {
 
 func (t *Table) unname(r *Record, s state) {
 	r.state = s
-	if t.byName[r.name] == r {
-		delete(t.byName, r.name)
+	for _, name := range [...]string{r.name, r.host} {
+		if t.byName[name] == r {
+			delete(t.byName, name)
+		}
 	}
 }

@@ -21,6 +21,8 @@ type EndpointAttr struct {
 
 	// Advertise is as in ListenAttr.
 	Advertise string
+	// Host is, for Dial, the host name and port that its name was resolved from, or "".
+	Host string
 
 	// Changed is to be notified when Drained may give a new answer, or a post that had no room may have some,
 	// unless that waits among a peer's Waiters.

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/internal/addr"
@@ -75,15 +77,18 @@ func (d *domain) OpenRecvQueue(a driver.EndpointAttr) (driver.Endpoint, error) {
 
 func (d *domain) Dial(ctx context.Context, name string, data []byte, a driver.EndpointAttr) (driver.Endpoint, []byte, error) {
 	l, answer, err := d.transport.Dial(ctx, link.DialAttr{
-		Name: name, Own: wire.Handshake{Type: driver.MSG, Data: data}, Source: a.Source,
-		Timeout: a.PeerTimeout, Patience: a.HandshakeTimeout,
+		Name: name, Host: a.Host, Own: wire.Handshake{Type: driver.MSG, Data: data}, Source: a.Source,
+		Timeout: a.PeerTimeout, Patience: a.HandshakeTimeout, PeerTimeout: a.PeerTimeout,
 	})
+	if deadline, ok := ctx.Deadline(); ok && err != nil && time.Until(deadline) <= 0 {
+		<-ctx.Done() // a socket can see the deadline before the context does
+	}
 	switch {
 	case err == nil:
-		e, err := d.connected(l, name, answer.Local, a)
+		e, err := d.connected(l, cmp.Or(answer.At, name), answer.Local, a)
 		return e, answer.Data, err
 	case ctx.Err() != nil:
-		return nil, nil, fault.Canceled(ctx.Err())
+		return nil, nil, fault.Waiting(fault.Canceled(ctx.Err()), "a connection: "+err.Error())
 	}
 	return nil, answer.Data, dialError(err)
 }
@@ -93,6 +98,9 @@ func (d *domain) Accept(p connreq.Pending, data []byte, a driver.EndpointAttr) (
 	if !ok {
 		p.Refuse("the listener is of another provider than its domain")
 		return nil, fault.Invalid("the request is of another provider")
+	}
+	if timed, ok := r.(link.Timed); ok {
+		timed.SetPeerTimeout(a.PeerTimeout)
 	}
 	l, err := r.Accept(d.transport, wire.Handshake{Type: driver.MSG, Data: data})
 	if err != nil {

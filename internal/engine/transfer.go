@@ -137,7 +137,11 @@ func (c *conn) place(n int) {
 			c.interrupt(x)
 		}
 	}
-	if c.due -= n; c.due > 0 || n == 0 {
+	if n == 0 {
+		return
+	}
+	if c.due -= n; c.due > 0 {
+		c.Progress()
 		return
 	}
 	if x := c.filling; x != nil && x.got == x.size {

@@ -107,6 +107,12 @@ type Buffered interface {
 	Backlog() int
 }
 
+// Remote is a Link whose peer can vanish without a word. It goes Down by itself if that happens while it is idle.
+type Remote interface {
+	// Arrived reports whether the peer's host has all that was written, so that the link is idle.
+	Arrived() bool
+}
+
 // Identity is what a link knows of the name that its peer claims.
 type Identity struct {
 	// Name is the claim, canonical and as it reads from here.

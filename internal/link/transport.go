@@ -44,12 +44,15 @@ type Transport interface {
 // DialAttr describes one attempt to connect.
 type DialAttr struct {
 	Name   string          // canonical
+	Host   string          // a host name with its port, whose addresses now count for more than Name, or ""
 	Own    wire.Handshake  // to send
 	From   driver.Listener // an RDM endpoint's own, or nil
 	Source string          // a MSG endpoint's own address as the user wrote it, or ""
 	// Timeout bounds the attempt. Patience bounds instead the wait for an answer from a peer that
 	// was reached and may be C libfabric, or a listener whose program has yet to accept.
 	Timeout, Patience time.Duration
+	// PeerTimeout is the endpoint's, for a Remote link.
+	PeerTimeout time.Duration
 }
 
 // Handshake is the other end's half, and what the link has seen of that end.
@@ -57,6 +60,9 @@ type Handshake struct {
 	wire.Handshake
 	// Local names this end of a MSG connection.
 	Local string
+	// At is the canonical name of the address that has answered a dial, or that an RDM dialler seems to listen on.
+	// Only a transport that follows host names sets it.
+	At string
 	// Adapted is set for an RDM peer that speaks another protocol, and so sends no hello.
 	Adapted *Adapted
 }
@@ -82,4 +88,9 @@ type Request interface {
 	// Accept answers with h, and returns a link of t that is not started. The transport is of the
 	// same provider, but for MSG it need not be of the domain that the listener was found in.
 	Accept(t Transport, h wire.Handshake) (Link, error)
+}
+
+// Timed is a Request for a Remote link, which is to know the PeerTimeout of the endpoint that accepts it.
+type Timed interface {
+	SetPeerTimeout(d time.Duration)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
@@ -22,16 +23,20 @@ func (t Table) Discover(ctx context.Context, like driver.Info, h driver.Hints, i
 	if err != nil {
 		return nil, fmt.Errorf("the source: %w", err)
 	}
-	var dest netip.AddrPort
+	var dest netip.Addr
 	if h.Dest != "" {
-		if dest, err = Source(ctx, like.Provider, h.Dest); err != nil {
+		_, _, ips, err := resolve(ctx, like.Provider, h.Dest)
+		if err != nil {
 			return nil, fmt.Errorf("the destination: %w", err)
 		}
-		if ip := dest.Addr(); !ip.IsValid() || ip.IsUnspecified() {
-			dest = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 0)
+		if dest = ips[0]; len(ips) > 1 {
+			dest = ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { _, err := route(ip); return err == nil }))]
+		}
+		if !dest.IsValid() || dest.IsUnspecified() {
+			dest = dialled(netip.Addr{})
 		}
 	}
-	chosen, narrowed, err := t.choose(source.Addr(), dest.Addr(), h.Domain, iface)
+	chosen, narrowed, err := t.choose(source.Addr(), dest, h.Domain, iface)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +104,7 @@ func route(dest netip.Addr) (netip.Addr, error) {
 	const anyPort = 9
 	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dest, anyPort)))
 	if err != nil {
-		return netip.Addr{}, fault.New(fault.ErrUnreachable, "no route to %v: %w", dest, errors.Unwrap(err))
+		return netip.Addr{}, fault.New(fault.ErrUnreachable, "finding the route to %v: %w", dest, fault.Remedy(errors.Unwrap(err)))
 	}
 	defer conn.Close() //nolint:errcheck // nothing was written
 	return AddrPort(conn.LocalAddr()).Addr(), nil

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
+
+	"github.com/go-ofi/gofabric/internal/fault"
 )
 
 // Address is one address of an interface that is up.
@@ -14,7 +15,9 @@ type Address struct {
 	Interface string
 	Prefix    netip.Prefix // the address, with the length of its subnet
 	Flags     net.Flags
-	Default   bool // the interface has a default route
+	Default   bool // the interface has the default route, for the address's family
+	Preferred bool // that route names it as its source, as on a routed host whose address is on lo
+	Passing   bool // it is a temporary, deprecated or unconfirmed IPv6 address
 }
 
 // IP returns the address, with its zone if it needs one.
@@ -31,38 +34,36 @@ type Table []Address
 
 // Local returns this host's table.
 func Local() (Table, error) {
+	all, err := listed()
+	if err != nil {
+		if all = listedWithoutNetlink(); len(all) == 0 {
+			return nil, err
+		}
+	}
+	annotate(all)
+	return Rank(all), nil
+}
+
+func listed() (all []Address, err error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
-		return nil, fmt.Errorf("listing the network interfaces: %w", err)
+		return nil, fmt.Errorf("listing the network interfaces: %w", fault.Remedy(err))
 	}
-	routed := defaultRoutes()
-	var all []Address
 	for _, iface := range interfaces {
 		if iface.Flags&net.FlagUp == 0 {
 			continue
 		}
 		addrs, err := iface.Addrs()
 		if err != nil {
-			return nil, fmt.Errorf("listing the addresses of %s: %w", iface.Name, err)
+			return nil, fmt.Errorf("listing the addresses of %s: %w", iface.Name, fault.Remedy(err))
 		}
 		for _, a := range addrs {
 			if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-				all = append(all, Address{iface.Name, prefix, iface.Flags, slices.Contains(routed, iface.Name)})
+				all = append(all, Address{Interface: iface.Name, Prefix: prefix, Flags: iface.Flags})
 			}
 		}
 	}
-	return Rank(all), nil
-}
-
-// defaultRoutes names the interfaces that have one, where the system says so without a packet being sent.
-func defaultRoutes() (interfaces []string) {
-	routes, _ := os.ReadFile("/proc/self/net/route")
-	for line := range strings.Lines(string(routes)) {
-		if f := strings.Fields(line); len(f) > 7 && f[1] == "00000000" && f[7] == "00000000" {
-			interfaces = append(interfaces, f[0])
-		}
-	}
-	return interfaces
+	return all, nil
 }
 
 // These usually lead to guests or into a tunnel, not to the cluster.
@@ -81,17 +82,20 @@ func (a Address) demerits() (sum int) {
 	named := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(a.Interface, p) })
 	}
-	ip := a.Prefix.Addr()
+	ip, tunnel := a.Prefix.Addr(), named(tunnels...) || a.Flags&net.FlagPointToPoint != 0
 	for _, bad := range []bool{ // each outweighs all that follow it
 		ip.Is6() && ip.IsLinkLocalUnicast(), // its zone means nothing to another host
 		ip.IsLoopback(),
-		ip.IsLinkLocalUnicast() || a.Flags&net.FlagLoopback != 0,
+		!a.Preferred || tunnel,
+		ip.IsLinkLocalUnicast(),
 		a.Flags&net.FlagRunning == 0,
 		named(bridges...) && !a.Default,
-		named(tunnels...) || a.Flags&net.FlagPointToPoint != 0,
+		a.Flags&net.FlagLoopback != 0, // a routed host's own address, or one that a load balancer shares out
+		tunnel,
 		!a.Default,
 		named("veth", "dummy"),
 		ip.Is6(),
+		a.Passing,
 	} {
 		if sum *= 2; bad {
 			sum++

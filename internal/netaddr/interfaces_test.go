@@ -17,7 +17,7 @@ import (
 func crowded() Table {
 	const up = net.FlagUp | net.FlagRunning
 	at := func(name, prefix string, flags net.Flags, routed bool) Address {
-		return Address{name, netip.MustParsePrefix(prefix), flags, routed}
+		return Address{Interface: name, Prefix: netip.MustParsePrefix(prefix), Flags: flags, Default: routed}
 	}
 	return Rank([]Address{
 		at("lo", "127.0.0.1/8", up|net.FlagLoopback, false),

@@ -6,6 +6,8 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -55,35 +57,74 @@ func Parse(scheme, name string) (netip.AddrPort, error) {
 // Source resolves a local name, in which the host and the port are both optional. Without a host
 // the address is not valid; without a port it is 0.
 func Source(ctx context.Context, scheme, name string) (netip.AddrPort, error) {
-	rest, err := Strip(scheme, name)
+	host, port, ips, err := resolve(ctx, scheme, name)
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	host, port, err := splitHostPort(rest)
-	if err != nil {
-		return netip.AddrPort{}, err
+	ip := ips[0]
+	if isOwnName(host) { // which Debian lists as 127.0.1.1, though whoever gives it has not asked for loopback
+		ips = slices.DeleteFunc(ips, netip.Addr.IsLoopback)
+		if ip = netip.IPv4Unspecified(); len(ips) > 0 {
+			ip = ips[0]
+		}
 	}
-	var ip netip.Addr
-	if host != "" {
-		ip, err = lookup(ctx, host)
+	if len(ips) > 1 {
+		t, _ := Local() // without it the first will do
+		ip = ips[max(0, slices.IndexFunc(ips, t.Has))]
 	}
-	return netip.AddrPortFrom(ip, port), err
+	return netip.AddrPortFrom(ip, port), nil
 }
 
-// Peer resolves a name to dial. As in package net, a missing or wildcard host means this one.
-func Peer(ctx context.Context, scheme, name string) (netip.AddrPort, error) {
-	a, err := Source(ctx, scheme, name)
-	switch ip := a.Addr(); {
-	case err != nil:
-		return a, err
-	case a.Port() == 0:
-		return a, fault.Invalid("%q has no port; write host:port, or use the peer's Name", name)
-	case ip == netip.IPv6Unspecified():
-		return netip.AddrPortFrom(netip.IPv6Loopback(), a.Port()), nil
-	case !ip.IsValid() || ip.IsUnspecified():
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), a.Port()), nil
+func isOwnName(host string) bool {
+	first := func(name string) string { label, _, _ := strings.Cut(strings.ToLower(name), "."); return label }
+	if !isHostName(host) {
+		return false
 	}
-	return a, nil
+	own, _ := os.Hostname()
+	return first(host) == first(own) && first(own) != "localhost"
+}
+
+// Peer resolves a name to dial, to the first of Peers.
+func Peer(ctx context.Context, scheme, name string) (netip.AddrPort, error) {
+	all, err := Peers(ctx, scheme, name)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return all[0], nil
+}
+
+// Peers returns all the addresses of a name to dial. As in package net, a missing or wildcard host means this one.
+func Peers(ctx context.Context, scheme, name string) (all []netip.AddrPort, err error) {
+	_, port, ips, err := resolve(ctx, scheme, name)
+	if err == nil && port == 0 {
+		return nil, fault.Invalid("%q has no port; write host:port, or use the peer's Name", name)
+	}
+	for _, ip := range ips {
+		all = append(all, netip.AddrPortFrom(dialled(ip), port))
+	}
+	return all, err
+}
+
+func dialled(ip netip.Addr) netip.Addr {
+	switch {
+	case ip == netip.IPv6Unspecified():
+		return netip.IPv6Loopback()
+	case !ip.IsValid() || ip.IsUnspecified():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return ip
+}
+
+// resolve returns at least one address, which is not valid if there is no host.
+func resolve(ctx context.Context, scheme, name string) (host string, port uint16, ips []netip.Addr, err error) {
+	rest, err := Strip(scheme, name)
+	if err == nil {
+		host, port, err = splitHostPort(rest)
+	}
+	if err == nil {
+		ips, err = lookup(ctx, host)
+	}
+	return host, port, ips, err
 }
 
 func splitHostPort(s string) (host string, port uint16, err error) {
@@ -106,28 +147,34 @@ func splitHostPort(s string) (host string, port uint16, err error) {
 	return strings.TrimSpace(host), uint16(n), nil
 }
 
-// lookup prefers IPv4, so that two ends which resolve one name agree.
-func lookup(ctx context.Context, host string) (netip.Addr, error) {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.Unmap(), nil
-	}
+// isHostName reports whether host needs a look-up.
+func isHostName(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err != nil && host != "" && !strings.EqualFold(host, "localhost")
+}
+
+// lookup puts IPv4 first, so that two ends which resolve one name agree.
+func lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 	if strings.EqualFold(host, "localhost") {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+		host = "127.0.0.1"
+	}
+	if !isHostName(host) {
+		ip, _ := netip.ParseAddr(host)
+		return []netip.Addr{ip.Unmap()}, nil
 	}
 	if strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
-		return netip.Addr{}, fault.Invalid("%q is not a host name or an IP address", host)
+		return nil, fault.Invalid("%q is not a host name or an IP address", host)
 	}
 	if strings.Trim(host, "0123456789") == "" { // C's resolver would take it for an IPv4 address
-		return netip.Addr{}, fault.Invalid(`%q is not a host; a port alone is written ":%s"`, host, host)
+		return nil, fault.Invalid(`%q is not a host; a port alone is written ":%s"`, host, host)
 	}
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return netip.Addr{}, fault.Invalid("cannot resolve host %q: %w", host, err)
+		return nil, fault.Invalid("cannot resolve host %q: %w", host, err)
 	}
-	for _, ip := range ips {
-		if ip.Unmap().Is4() {
-			return ip.Unmap(), nil
-		}
+	for i, ip := range ips {
+		ips[i] = ip.Unmap()
 	}
-	return ips[0], nil
+	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
+	return ips, nil
 }

@@ -5,10 +5,8 @@ package shm
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/go-ofi/gofabric/internal/fault"
@@ -108,9 +106,6 @@ func onThisHost(ip netip.Addr) bool {
 	if !ip.IsValid() || ip.IsUnspecified() || ip.IsLoopback() {
 		return true
 	}
-	own, _ := net.InterfaceAddrs() // without the list, only the addresses above are known to be ours
-	return slices.ContainsFunc(own, func(a net.Addr) bool {
-		prefix, ok := a.(*net.IPNet)
-		return ok && prefix.IP.Equal(ip.AsSlice())
-	})
+	own, _ := netaddr.Local() // without the list, only the addresses above are known to be ours
+	return own.Has(ip)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/shm/internal/shared"
 )
@@ -43,7 +44,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 	if a.Own.Type == driver.MSG {
 		patience = a.Patience // the listener's program has to accept
 	}
-	_ = m.SetDeadline(time.Now().Add(patience))
+	defer uptime.Limit(m, patience)()
 	defer context.AfterFunc(ctx, func() { _ = m.SetDeadline(time.Unix(1, 0)) })()
 
 	c, err := t.newConn(m)
@@ -66,10 +67,12 @@ func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, erro
 	if err != nil {
 		return meeting{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(a.Timeout, time.Millisecond))
+	ctx, cancel := uptime.WithTimeout(ctx, max(a.Timeout, time.Millisecond))
 	defer cancel()
 	socket, err := t.config.place.connect(ctx, to)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return meeting{}, fmt.Errorf("it listens, but its backlog is full (%w); its process may be stopped", os.ErrDeadlineExceeded)
+	} else if err != nil {
 		return meeting{}, err
 	}
 	return meet(socket)
@@ -102,9 +105,9 @@ func (c *conn) dial(m meeting, own greeting) (wire.Handshake, error) {
 func dialError(ctx context.Context, err error, patience time.Duration) error {
 	switch {
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return errors.New("it listens, and has yet to answer")
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fault.New(fault.ErrUnreachable, "it listens, but has not answered in %v; its process may be stopped, or not accepting", patience)
+		return fault.New(fault.ErrUnreachable, "it listens, but has not answered in %v (%w); its process may be stopped, or not accepting", patience, unix.ETIMEDOUT)
 	case errors.Is(err, io.EOF), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
 		return fault.New(fault.ErrUnreachable, "it hung up during the handshake")
 	case errors.Is(err, unix.ETOOMANYREFS):

@@ -10,13 +10,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/link/acceptor"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -93,10 +93,10 @@ func (l *listener) handshake(socket net.Conn, heard func() bool) {
 		heard()
 		return
 	}
-	_ = m.SetReadDeadline(time.Now().Add(l.attr.Timeout))
+	lift := uptime.Limit(m, l.attr.Timeout)
 	r := &request{meeting: m, local: l.address.String()}
 	r.greeting, r.fds, err = m.hear()
-	if !heard() || errors.Is(err, io.EOF) {
+	if lift(); !heard() || errors.Is(err, io.EOF) {
 		r.release()
 		return
 	}

@@ -8,43 +8,48 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
 
 func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.Handshake, error) {
-	start := time.Now()
+	attempt := uptime.Start(a.Timeout, nil)
+	defer attempt.Stop()
 	own, _ := a.From.(*listener)
 	conn, err := t.connect(ctx, a, own)
 	if err != nil {
 		return nil, link.Handshake{}, err
 	}
 	m := meet(conn, own, a.Patience)
-	deadline := time.Now().Add(a.Patience)
+	m.peerTimeout = a.PeerTimeout
+	patience := a.Patience
 	if t.tls != nil {
 		m.conn, m.serverName = tlsClient(conn, t.tls, m.remote.Addr().WithZone("").String()), t.tls.ServerName
 		if own != nil { // it is a Go peer, and no program has to accept
-			deadline = start.Add(a.Timeout)
+			patience = attempt.Left()
 		}
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	answer, err := m.dial(a.Own, deadline)
+	answer, err := m.dial(a.Own, patience)
+	answer.At = netaddr.Format(scheme, m.remote)
 	if !stop() {
-		err = ctx.Err()
+		err = fmt.Errorf("%v took the connection, and has yet to answer", m.remote)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		why := "a C program that does not poll"
 		if own == nil {
 			why = "a listener whose program has not accepted"
 		}
-		err = fmt.Errorf("%v took the connection from %v, but gave no answer in %v; it may be stopped, or %s",
-			m.remote, m.local, deadline.Sub(start).Round(time.Millisecond), why)
+		err = fmt.Errorf("%v took the connection from %v, but gave no answer in %v (%w); it may be stopped, or %s",
+			m.remote, m.local, patience.Round(time.Millisecond), syscall.ETIMEDOUT, why)
 	}
 	if err != nil {
 		m.close()
@@ -55,20 +60,38 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 }
 
 func (t *transport) connect(ctx context.Context, a link.DialAttr, own *listener) (net.Conn, error) {
-	to, err := netaddr.Parse(scheme, a.Name)
-	if err != nil {
-		return nil, err
-	}
-	from, err := t.origin(ctx, a.Source, own, to.Addr())
-	if err != nil {
-		return nil, err
-	}
-	dialer := net.Dialer{Timeout: max(a.Timeout, time.Millisecond), KeepAlive: -1}
+	ctx, cancel := uptime.WithTimeout(ctx, max(a.Timeout, time.Millisecond))
+	defer cancel()
+	period := min(max(a.PeerTimeout/10, 10*time.Millisecond), time.Second)
+	return netaddr.Reach(ctx, a.Name, a.Host, period, func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+		from, err := t.origin(ctx, a.Source, own, to.Addr())
+		if err != nil {
+			return nil, err
+		}
+		return connectTo(ctx, from, to)
+	})
+}
+
+func connectTo(ctx context.Context, from, to netip.AddrPort) (net.Conn, error) {
+	dialer := net.Dialer{KeepAlive: -1, Control: sharePort}
 	if from.Addr().IsValid() || from.Port() != 0 {
-		dialer.LocalAddr, dialer.Control = net.TCPAddrFromAddrPort(from), deferPortChoice
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(from)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", to.String())
-	return conn, fault.Remedy(err)
+	var timeout net.Error
+	switch {
+	case err == nil && netaddr.AddrPort(conn.LocalAddr()) == netaddr.AddrPort(conn.RemoteAddr()):
+		// The system chose the very port that was dialled, which was therefore free.
+		_ = conn.(*net.TCPConn).SetLinger(0)
+		_ = conn.Close()
+		err = fmt.Errorf("dial tcp %v: %w", to, syscall.ECONNREFUSED)
+	case err != nil && (ctx.Err() != nil || errors.As(err, &timeout) && timeout.Timeout()):
+		err = fmt.Errorf("dial tcp %v: %w", to, syscall.ETIMEDOUT)
+	case err == nil:
+		_ = conn.(*net.TCPConn).SetLinger(-1)
+		return conn, nil
+	}
+	return nil, fault.Remedy(err)
 }
 
 // origin returns the address to dial from. It is the endpoint's own, since C knows a peer by that.
@@ -88,10 +111,8 @@ func (t *transport) origin(ctx context.Context, source string, own *listener, to
 }
 
 // dial sends the request, and returns the answer.
-func (m *meeting) dial(h wire.Handshake, deadline time.Time) (answer link.Handshake, err error) {
-	if err := m.conn.SetDeadline(deadline); err != nil {
-		return answer, err
-	}
+func (m *meeting) dial(h wire.Handshake, patience time.Duration) (answer link.Handshake, err error) {
+	defer uptime.Limit(m.conn, patience)()
 	secure, _ := m.conn.(*tls.Conn)
 	if secure != nil {
 		if err := secure.Handshake(); err != nil {

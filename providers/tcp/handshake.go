@@ -20,13 +20,14 @@ type meeting struct {
 	local, remote netip.AddrPort
 	own           *listener // of this end, or nil for a MSG dialler
 	timeout       time.Duration
+	peerTimeout   time.Duration // of the endpoint that gets the link
 	theirs        cwire.Control
 	greeting      cwire.Greeting // on RDM
 	serverName    string         // that all peers' certificates may share
 }
 
 func meet(conn net.Conn, own *listener, timeout time.Duration) *meeting {
-	return &meeting{conn: conn, local: netaddr.AddrPort(conn.LocalAddr()), remote: netaddr.AddrPort(conn.RemoteAddr()), own: own, timeout: timeout}
+	return &meeting{conn: conn, local: netaddr.AddrPort(conn.LocalAddr()), remote: netaddr.AddrPort(conn.RemoteAddr()), own: own, timeout: timeout, peerTimeout: timeout}
 }
 
 func (m *meeting) close() { _ = bare(m.conn).Close() }
@@ -44,10 +45,8 @@ func (m *meeting) send(t cwire.Type, native bool, h wire.Handshake, port uint16)
 	return m.write(c)
 }
 
+// write needs no deadline, since a new socket has room for a control message.
 func (m *meeting) write(c cwire.Control) error {
-	if err := m.conn.SetWriteDeadline(time.Now().Add(m.timeout)); err != nil {
-		return err
-	}
 	_, err := m.conn.Write(c.Bytes())
 	return err
 }
@@ -58,15 +57,31 @@ func (m *meeting) parse(t driver.EndpointType) (h link.Handshake, err error) {
 		h.Data = m.theirs.Data
 		return h, nil
 	}
-	if m.greeting, err = cwire.ParseGreeting(m.theirs); err == nil && !m.theirs.Native {
+	m.greeting, err = cwire.ParseGreeting(m.theirs)
+	name := netip.AddrPortFrom(m.remote.Addr(), m.greeting.Port)
+	if h.At = netaddr.Format(scheme, name); err == nil && !m.theirs.Native {
 		// C sends no address: it is whoever listens on that port where the connection comes from.
-		name := netip.AddrPortFrom(m.remote.Addr(), m.greeting.Port)
 		h.Adapted = &link.Adapted{
-			Name: netaddr.Format(scheme, name), ID: uint64(m.greeting.PID), Via: m.local.Addr().String(),
+			Name: h.At, ID: uint64(m.greeting.PID), Via: m.local.Addr().String(),
 			Yields: name.Compare(netip.AddrPortFrom(m.local.Addr(), m.own.bound.Port())) < 0,
 		}
 	}
 	return h, err
+}
+
+// keepAlive has the kernel probe an idle connection, which costs this process nothing. That finds a host that has
+// vanished, within about two PeerTimeouts, and keeps the connection in the tables of firewalls, NAT and load balancers.
+func (m *meeting) keepAlive() net.KeepAliveConfig {
+	const longestQuiet = 15 * time.Second
+	if !m.theirs.Native { // the only sign of life that a C peer gives
+		return net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3}
+	}
+	const mostProbes, longestInterval = 100, 9 * time.Hour // within what kernels take
+	interval := min(max(min(m.peerTimeout/4, longestQuiet), m.peerTimeout/mostProbes, time.Second), longestInterval)
+	return net.KeepAliveConfig{
+		Enable: !m.remote.Addr().IsLoopback(), Idle: min(max(m.peerTimeout, time.Second), longestQuiet),
+		Interval: interval, Count: int(min(max(m.peerTimeout/interval, 3), mostProbes)),
+	}
 }
 
 // seen is what a handshake has shown of a Go peer.

@@ -91,6 +91,8 @@ func bindSocket(ctx context.Context, bind netip.AddrPort) (net.Listener, error) 
 		port := uint16(o.lowPort + (start+i)%ports)
 		if socket, err = config.Listen(ctx, "tcp", netip.AddrPortFrom(bind.Addr(), port).String()); err == nil {
 			return socket, nil
+		} else if fault.IsShortage(err) {
+			return nil, err
 		}
 	}
 	return nil, fmt.Errorf("no port is free from %s=%d to %s=%d: %w", lowPortSetting.Name, o.lowPort, highPortSetting.Name, o.highPort, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cwire"
 )
@@ -23,9 +24,7 @@ type request struct {
 
 // read takes the dialler's half of the handshake. It tells a dialler that can be told why it will not do.
 func (r *request) read() (err error) {
-	if err := r.conn.SetDeadline(time.Now().Add(r.timeout)); err != nil {
-		return err
-	}
+	defer uptime.Limit(r.conn, r.timeout)()
 	plain := r.conn
 	if r.own.TLS != nil {
 		r.conn, r.serverName = tls.Server(&carrier{Conn: plain}, r.own.TLS), r.own.TLS.ServerName
@@ -82,9 +81,10 @@ func refusal(reason string) cwire.Control {
 	return cwire.Control{Type: cwire.Reject, Native: true, Features: cwire.Reason, Data: []byte(reason[:min(len(reason), cwire.MaxData)])}
 }
 
-func (r *request) Handshake() link.Handshake { return r.handshake }
-func (r *request) Peer() string              { return netaddr.Format(scheme, r.remote) }
-func (r *request) Data() []byte              { return r.handshake.Data }
+func (r *request) Handshake() link.Handshake      { return r.handshake }
+func (r *request) Peer() string                   { return netaddr.Format(scheme, r.remote) }
+func (r *request) SetPeerTimeout(d time.Duration) { r.peerTimeout = d }
+func (r *request) Data() []byte                   { return r.handshake.Data }
 
 func (r *request) Accept(t link.Transport, h wire.Handshake) (link.Link, error) {
 	own, ok := t.(*transport)

@@ -222,7 +222,13 @@ func (s *rawSocket) close() {
 	_ = unix.Close(s.fd)
 }
 
-// deferPortChoice lets connections to different peers share a port, though they are bound before they connect.
-func deferPortChoice(_, _ string, raw syscall.RawConn) error {
-	return raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) })
+// sharePort keeps a dial from owning the port that it is given: connections to other peers may have it too, and so may
+// a listener, now or while the closed connection lingers. Until connectTo undoes it, a close resets, so that a dial
+// which has reached itself leaves nothing behind.
+func sharePort(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	})
 }

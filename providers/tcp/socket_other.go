@@ -18,4 +18,4 @@ func (*poller) arm()                                     {}
 func (*poller) close() error                             { return nil }
 func (*poller) adopt(*net.TCPConn, bool) (socket, error) { return nil, errors.ErrUnsupported }
 
-func deferPortChoice(string, string, syscall.RawConn) error { return nil }
+func sharePort(string, string, syscall.RawConn) error { return nil }

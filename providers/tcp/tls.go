@@ -37,6 +37,7 @@ func mutual(config *tls.Config) (*tls.Config, error) {
 		return nil, fault.Invalid("the TLS configuration has InsecureSkipVerify and no VerifyConnection, so it would send to anyone")
 	}
 	config = config.Clone()
+	serveBothRoles(config)
 	config.SessionTicketsDisabled = true // a resumed session would skip VerifyPeerCertificate
 	if forClient := config.GetConfigForClient; forClient != nil {
 		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {

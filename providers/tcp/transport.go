@@ -103,8 +103,8 @@ func (t *transport) newLink(m *meeting, kind driver.EndpointType) (link.Link, er
 	s := &stream{transport: t, seen: m.seen()}
 	var l cpeer.Stream = s
 	conn, isTCP := bare(m.conn).(*net.TCPConn)
-	if isTCP && !m.theirs.Native { // the only sign of life that a C peer gives
-		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: 2 * time.Second, Count: 3})
+	if probes := m.keepAlive(); isTCP && probes.Enable {
+		_ = conn.SetKeepAliveConfig(probes)
 	}
 	err := m.conn.SetDeadline(time.Time{})
 	switch {

@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -19,6 +20,11 @@ const (
 
 // answer handles a dial. It runs in the transport's goroutine, without the lock.
 func (d *Directory) answer(r link.Request) {
+	if at := r.Handshake().At; at != "" { // the dialler may be the new owner of an address
+		ctx, cancel := context.WithTimeout(context.Background(), d.PeerTimeout/10)
+		d.AV.Recheck(ctx, at)
+		cancel()
+	}
 	if adapted := r.Handshake().Adapted; adapted != nil {
 		d.answerAdapted(r, adapted)
 		return

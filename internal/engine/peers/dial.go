@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-ofi/gofabric/internal/addr"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -20,15 +22,26 @@ const (
 
 // effort is the attempts to reach one name.
 type effort struct {
-	name     string
-	deadline time.Time
+	record   *addr.Record // that was posted to, or nil for one that resumes a session
+	at       string       // the canonical name that has answered, or is to
+	deadline *uptime.Timer
 	backoff  time.Duration
 	cause    error  // of the last failure
 	cancel   func() // ends the attempt under way; nil between attempts
 }
 
+func (k *effort) name() string {
+	if k.record == nil {
+		return k.at
+	}
+	return k.record.Name()
+}
+
 func (k *effort) stop() {
-	if k != nil && k.cancel != nil {
+	if k == nil {
+		return
+	}
+	if k.deadline.Stop(); k.cancel != nil {
 		k.cancel()
 		k.cancel = nil
 	}
@@ -45,14 +58,21 @@ type attempt struct {
 
 func (d *Directory) dial(k *effort, a attempt) {
 	ctx, cancel := context.WithCancel(context.Background())
-	delay, timeout := k.backoff, max(time.Until(k.deadline)-k.backoff, time.Millisecond)
-	attr := link.DialAttr{Name: k.name, Own: wire.Handshake{Type: driver.RDM}, From: d.listener, Timeout: timeout, Patience: max(a.patience, timeout)}
+	// The last attempt too has time for an answer, or its cause would be silence.
+	delay, timeout := k.backoff, max(k.deadline.Left()-k.backoff, d.PeerTimeout/20)
+	attr := link.DialAttr{
+		Name: k.name(), Own: wire.Handshake{Type: driver.RDM}, From: d.listener,
+		Timeout: timeout, Patience: max(a.patience, timeout), PeerTimeout: d.PeerTimeout,
+	}
+	if k.record != nil {
+		attr.Host = k.record.Host()
+	}
 	k.cancel = cancel
 	k.backoff = max(firstBackoff, min(2*k.backoff, longestBackoff, d.PeerTimeout/20))
 	wanted := func() bool { return ctx.Err() == nil }
 	failed := func(err error) {
 		k.cancel, k.cause = nil, err
-		d.Logger.Debug("dial failed", "peer", k.name, "cause", err)
+		d.Logger.Debug("dial failed", "peer", k.name(), "cause", err)
 		a.failed(err)
 	}
 
@@ -71,7 +91,7 @@ func (d *Directory) dial(k *effort, a attempt) {
 			return
 		}
 		d.adopt(l, wanted, func(g *greeting, err error) {
-			switch {
+			switch k.at = cmp.Or(theirs.At, attr.Name); {
 			case err != nil:
 				failed(err)
 			case theirs.Adapted != nil:
@@ -80,7 +100,7 @@ func (d *Directory) dial(k *effort, a attempt) {
 			default:
 				k.cancel = g.close
 				g.say(a.hello())
-				g.await(max(time.Until(k.deadline), d.PeerTimeout/20), func(answer wire.Hello) {
+				g.await(max(k.deadline.Left(), d.PeerTimeout/20), func(answer wire.Hello) {
 					if k.cancel = nil; answer.Verb == wire.Accept {
 						a.answered(g, answer)
 					} else if answer.Verb == wire.Retry {
@@ -127,14 +147,18 @@ func (p *Peer) Advance() {
 		return
 	case k == nil:
 		// The last tenth is for the verdict to arrive within PeerTimeout.
-		k = &effort{name: wanted.Name(), deadline: since.Add(d.PeerTimeout / 10 * 9)}
+		waited := time.Since(since)
+		if waited > 2*d.PeerTimeout { // which only a freeze of this process explains
+			waited = 0
+		}
+		k = &effort{record: wanted, deadline: uptime.Start(d.PeerTimeout/10*9-waited, nil)}
 		p.effort = k
 		if p.User.Dialling(); len(p.conns) == 0 {
-			p.keepOnly(k.name)
+			p.keepOnly(k.name())
 		}
-	case time.Until(k.deadline) <= k.backoff:
+	case k.deadline.Left() <= k.backoff:
 		p.giveUp(fault.New(fault.ErrUnreachable,
-			"no connection within %v (PeerTimeout); is it running, and is that its name? The last attempt: %w", d.PeerTimeout, cmp.Or(k.cause, errHandshakeCut)))
+			"no connection within %v (PeerTimeout); the last attempt: %w", d.PeerTimeout, cmp.Or(k.cause, errHandshakeCut)))
 		return
 	}
 	p.open(k)
@@ -175,6 +199,7 @@ func (p *Peer) open(k *effort) {
 // dialled makes a session of the link that p's effort has made.
 func (p *Peer) dialled(g *greeting, in *introduction) {
 	d, k := p.dir, p.effort
+	d.AV.Reached(k.record, k.at)
 	owner := d.identified(in)
 	switch {
 	case owner != nil:
@@ -185,18 +210,18 @@ func (p *Peer) dialled(g *greeting, in *introduction) {
 	}
 	c := owner.introduce(g.link, nil, in, true)
 	k.cause = nil
-	c.reach(k.name)
+	c.reach(k.at)
 	c.SetRoundTrip(g.took())
-	c.OpenBy(k.deadline)
 	if owner != p {
 		// The name leads to owner now, so any session that p has is stale, or another's.
 		owner.busy++
-		p.handOver(owner, k.name)
+		p.handOver(owner, k.name())
 		owner.busy--
 		if owner.effort == nil && (owner.current == nil || !owner.current.IsOpen()) {
-			owner.effort = k
+			owner.effort, k.deadline = k, uptime.Start(k.deadline.Left(), nil)
 		}
 	}
+	c.OpenBy(k.deadline)
 	if in.Verified && in.entitledTo(in.Name) {
 		owner.claim(in.Name, false)
 	}

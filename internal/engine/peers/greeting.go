@@ -9,6 +9,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/list"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -22,7 +23,7 @@ type greeting struct {
 	down    error
 	heard   func(wire.Hello) // nil once it has been called
 	failed  func(error)
-	timer   *time.Timer
+	timer   *uptime.Timer
 	began   time.Time
 
 	node                    list.Node[greeting]
@@ -43,8 +44,9 @@ func (d *Directory) greet(l link.Link) (*greeting, error) {
 // await has heard or failed called, within a time.
 func (g *greeting) await(patience time.Duration, heard func(wire.Hello), failed func(error)) {
 	g.heard, g.failed, g.began = heard, failed, time.Now()
-	g.timer = g.dir.Sessions.After(patience, func() {
-		g.fail(fmt.Errorf("it took the connection, but sent no hello in %v; it may be stopped", patience.Round(time.Millisecond)))
+	g.timer = uptime.Start(patience, func() {
+		err := fmt.Errorf("it took the connection, but sent no hello in %v; it may be stopped", patience.Round(time.Millisecond))
+		g.dir.Sessions.Locked(func() { g.fail(err) })
 	})
 }
 
@@ -120,9 +122,8 @@ func (g *greeting) finish() bool {
 	if g.over {
 		return false
 	}
-	if g.over = true; g.timer != nil {
-		g.timer.Stop()
-	}
+	g.over = true
+	g.timer.Stop()
 	if g.listed {
 		g.dir.greetings.Remove(&g.node)
 	}

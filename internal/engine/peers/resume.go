@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/uptime"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (c *conn) Suspended() {
 	if c.brokeAt = time.Now(); c.name == "" {
 		return
 	}
-	c.effort = &effort{name: c.name}
+	c.effort = &effort{at: c.name}
 	if !c.dialled {
 		c.effort.backoff = min(headStart+4*c.RoundTrip(), d.PeerTimeout/4)
 	}
@@ -48,7 +49,8 @@ func (c *conn) Suspended() {
 // redial makes one attempt. The session's silence ends the effort.
 func (c *conn) redial() {
 	d := c.peer.dir
-	c.effort.deadline = time.Now().Add(c.effort.backoff + d.PeerTimeout/3)
+	c.effort.deadline.Stop()
+	c.effort.deadline = uptime.Start(c.effort.backoff+d.PeerTimeout/3, nil)
 	failed := func(err error) {
 		if IsFinal(err) || fault.NothingListens(err) {
 			c.Abandon()

@@ -4,12 +4,15 @@ import (
 	"math"
 	"time"
 
+	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
 const (
 	// ackDelay is how long an idle end leaves a frame unacknowledged, in case a reply can carry that.
 	ackDelay = time.Millisecond
+	// progressDelay is the least time between two signs of life to a peer whose frame is slow to arrive.
+	progressDelay = 20 * time.Millisecond
 	// ackBytes is how much a busy end receives before it acknowledges, for the sake of its peer's log.
 	ackBytes = 1 << 20
 )
@@ -22,8 +25,10 @@ type input struct {
 	receivedBytes uint64
 	ackAt         uint64 // in bytes
 	heard         bool
-	owing         bool   // it is in Group.acks
-	carried       []byte // the start of a frame
+	owing         bool          // it is in Group.acks
+	mustSpeak     bool          // though there is no frame to acknowledge
+	spokeAt       time.Duration // when that was last so
+	carried       []byte        // the start of a frame
 }
 
 func (s *Session) initInput() {
@@ -82,6 +87,16 @@ func (s *Session) ackNow() {
 func (s *Session) payAck() {
 	if s.owing = false; s.told < s.received {
 		s.ackNow()
+	} else if now := progress.Now(); s.remote != nil && (s.handler.Due() > 0 || s.Carrying()) && now-s.spokeAt >= progressDelay {
+		s.mustSpeak, s.spokeAt = true, now
+		s.Wake()
+	}
+}
+
+// Progress says that part of a frame has come. The peer is told, since on a slow link its pings wait behind the rest.
+func (s *Session) Progress() {
+	if !s.owing {
+		s.owe()
 	}
 }
 
@@ -101,6 +116,7 @@ func (s *Session) Acknowledge(count uint32) bool {
 func (s *Session) Carry(start []byte) {
 	s.carried = append(s.carried[:0], start...)
 	s.Watch()
+	s.Progress()
 }
 
 // Carrying reports whether the next run goes on with such a frame.
@@ -121,5 +137,6 @@ func (s *Session) Join(run []byte) (frame, rest []byte) {
 			return frame, run[n-had:]
 		}
 	}
+	s.Progress()
 	return nil, nil
 }

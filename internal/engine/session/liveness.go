@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/uptime"
 )
 
 // Silence is measured in ticks of a tenth of the timeout, not by the clock, so that a process which was itself
@@ -31,9 +32,10 @@ type life struct {
 	watched  bool
 	probing  bool
 	silence  time.Duration
-	lastDown error     // why it is suspended
-	openBy   time.Time // or zero
+	lastDown error         // why it is suspended
+	openBy   *uptime.Timer // or nil
 
+	remote    link.Remote // the link, if it is one
 	roundTrip time.Duration
 	path      *link.Path // of the link that has broken
 }
@@ -58,7 +60,7 @@ func (s *Session) Path() link.Path {
 func (s *Session) LastDown() error { return s.lastDown }
 
 // OpenBy gives up on s at a time, unless it has opened.
-func (s *Session) OpenBy(deadline time.Time) { s.openBy = deadline }
+func (s *Session) OpenBy(deadline *uptime.Timer) { s.openBy = deadline }
 
 // Watch starts to time the peer's silence, until nothing depends on it.
 func (s *Session) Watch() {
@@ -96,6 +98,7 @@ func (g *Group) setTicker(interval time.Duration) {
 func (g *Group) tick() {
 	k := &g.ticker
 	passed, next := k.interval+k.carried, time.Duration(0)
+	g.acks.Start() // even in a domain that never falls idle
 	for s := range k.watched {
 		if s.limits.Patient || !s.isNeeded() {
 			s.shrink()
@@ -120,7 +123,7 @@ func (s *Session) isNeeded() bool {
 		work &^= Pending
 	}
 	return work != 0 || !s.opened || s.gotClosing || s.closing || s.probing || s.stalled ||
-		s.borrowed.Len() > 0 || s.Carrying() || s.Unconfirmed() > 0
+		s.borrowed.Len() > 0 || s.Carrying() || s.Unconfirmed() > 0 || s.remote != nil && !s.remote.Arrived()
 }
 
 func (s *Session) listen(passed time.Duration) {
@@ -131,7 +134,7 @@ func (s *Session) listen(passed time.Duration) {
 	switch expired := s.silence >= ticksToFail*interval; {
 	case expired && s.lastDown != nil:
 		s.Fail(fmt.Errorf("its connection broke (%s), and was not made again within %v (PeerTimeout)", s.lastDown.Error(), s.timeout))
-	case expired, !s.opened && !s.openBy.IsZero() && time.Now().After(s.openBy):
+	case expired, !s.opened && s.openBy != nil && s.openBy.Left() <= 0:
 		s.Fail(fmt.Errorf("it has not answered within %v (PeerTimeout); it may be stopped or cut off", s.timeout))
 	case s.silence >= ticksToPing*interval && !s.probing:
 		s.Probe()

@@ -99,6 +99,7 @@ func (s *Session) Start(owner Owner, l link.Link, preface []byte) {
 func (s *Session) attach(l link.Link, preface []byte) {
 	s.link, s.preface, s.stalled, s.behind, s.down = l, preface, false, true, nil
 	s.buffered, _ = l.(link.Buffered)
+	s.remote, _ = l.(link.Remote)
 	l.Redirect(s.handler)
 	s.Wake()
 }
@@ -120,7 +121,7 @@ func (s *Session) Choose() {
 
 // Open lets operations flow. Unless it is chosen, s only answers the peer's.
 func (s *Session) Open() {
-	s.opened, s.speaking = true, true
+	s.opened, s.speaking, s.openBy = true, true, nil
 	s.handler.Opened()
 	s.Wake()
 }
@@ -224,8 +225,11 @@ func (s *Session) Serve() {
 	if leaving {
 		s.sayGoodbye()
 	}
-	if s.told < s.mustTell && s.speaking { // no other frame has carried it
+	if (s.told < s.mustTell || s.mustSpeak) && s.speaking { // no other frame has carried it
 		s.Append(&wire.Header{Kind: wire.Ack}, nil)
+	}
+	if s.mustSpeak = false; s.remote != nil { // until its host has what was sent, the link's own probes are off
+		s.Watch()
 	}
 	s.serving = false
 	if gone := s.Flush(); gone && s.dismissed != nil {
@@ -244,6 +248,7 @@ func (s *Session) Suspend(cause error) {
 	s.path = &path
 	s.link.Close()
 	s.link, s.buffered, s.down, s.lastDown, s.stalled, s.blocked = nil, nil, nil, cause, true, true
+	s.remote = nil
 	s.handler.Placed(0)
 	s.Watch()
 	s.owner.Suspended()
@@ -279,6 +284,7 @@ func (s *Session) End(cause error) {
 	}
 	s.markClean()
 	s.link, s.buffered, s.ended, s.broken, s.blocked, s.stalled = nil, nil, true, cause, true, true
+	s.remote = nil
 	s.stopTimers()
 	switch {
 	case errors.Is(cause, fault.ErrClosed):
