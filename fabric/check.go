@@ -8,6 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/atomics"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/pages"
 )
 
 const (
@@ -54,6 +55,9 @@ func (e *Endpoint) translate(op *Op) error {
 			return err
 		}
 	}
+	if !op.usable() {
+		return pages.ErrFaults
+	}
 	var err error
 	if to.Kind.Receives() {
 		to.Peer, err = e.record(op.Peer, false)
@@ -74,6 +78,19 @@ func (e *Endpoint) translate(op *Op) error {
 		return e.translateAccess(op)
 	}
 	return nil
+}
+
+// fills reports whether the operation writes to its Buf or Vec.
+func (op *Op) fills() bool { return op.Kind == OpRead || driver.OpKind(op.Kind).Receives() }
+
+// usable reports whether its buffers seem not to fault.
+func (op *Op) usable() bool {
+	for _, part := range op.Vec {
+		if !pages.Usable(part, op.fills()) {
+			return false
+		}
+	}
+	return pages.Usable(op.Buf, op.fills()) && pages.Usable(op.Compare, false) && pages.Usable(op.Result, true)
 }
 
 // forget drops e.op's references to the caller's memory.

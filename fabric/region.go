@@ -3,12 +3,14 @@ package fabric
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/pages"
 )
 
 // RegionAttr configures a [Region] (fi_mr_attr). The zero value allows peers nothing.
@@ -37,8 +39,13 @@ type Region struct {
 }
 
 // Register makes buf a region (fi_mr_reg). Peers may use it at any time until [Region.Close] returns.
+// A mapping that does not allow what a does is [ErrInvalid]. If its file shrinks, accesses beyond the end get [ErrAccess].
 func (d *Domain) Register(buf []byte, a RegionAttr) (*Region, error) {
 	return d.openRegion("register", a, func(attr driver.RegionAttr) (driver.Region, error) {
+		var err error
+		if attr.Fragile, err = pages.Inspect(buf, a.RemoteWrite); err != nil {
+			return nil, err
+		}
 		return d.inner.Register(buf, attr)
 	})
 }
@@ -117,8 +124,8 @@ func (r *Region) Remote() Remote {
 	return publicRemote(r.inner.Remote())
 }
 
-// Wait returns once ready does, which it calls now and after each write that may have changed mem. When
-// ready sees a write's last byte, all of that write is visible. It needs RegionAttr.Watch.
+// Wait returns once ready does, which it calls now and after each write that may have changed mem. If
+// ready has seen a write's last byte, all of that write is visible once Wait returns. It needs RegionAttr.Watch.
 //
 // ready runs under the domain's lock: it must be quick, and must not call the library.
 func (r *Region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
@@ -130,7 +137,13 @@ func (r *Region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 	case !r.watched:
 		return r.fabric.wrap("wait", fault.Invalid("the region was not opened with RegionAttr.Watch"))
 	}
-	return r.inner.Wait(ctx, ready)
+	err := r.inner.Wait(ctx, ready)
+	if runtime.GOARCH != "amd64" { // the loads in ready are plain, and others may let the caller's pass them
+		var fence [2]atomic.Uint32
+		fence[0].Store(0)
+		fence[1].Load()
+	}
+	return err
 }
 
 // Close ends remote access, and frees memory that came from Alloc (fi_close). It does not wait for peers:

@@ -31,6 +31,8 @@ type RegionAttr struct {
 	Access                    Access
 	Key                       uint64
 	WriteCounter, ReadCounter *queue.Counter // nil unless the provider has CapRMAEvent
+	// Fragile says that a file is behind the memory, so that an access may fault.
+	Fragile bool
 }
 
 // Region is registered memory. Its methods run without the lock.

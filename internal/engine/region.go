@@ -138,6 +138,8 @@ func (r *region) judge(p *wire.Piece, needs driver.Access) wire.Reason {
 		return wire.DeniedRead
 	case p.Addr > uint64(r.size) || p.Len > uint64(r.size)-p.Addr:
 		return wire.DeniedRange
+	case r.Fragile && !pages.Present(r.memory[p.Addr:][:p.Len], needs&driver.RemoteWrite != 0):
+		return wire.DeniedFault
 	}
 	return 0
 }

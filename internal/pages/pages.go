@@ -1,4 +1,4 @@
-// Package pages allocates page-aligned memory on Go's heap.
+// Package pages allocates page-aligned memory on Go's heap, and tells whether other memory would fault.
 package pages
 
 import (

@@ -16,6 +16,7 @@ const (
 	DeniedRange
 	DeniedWrite
 	DeniedRead
+	DeniedFault
 )
 
 var (
@@ -24,6 +25,7 @@ var (
 		DeniedRange: fault.New(fault.ErrAccess, "the range does not lie within the region; offsets count from its start"),
 		DeniedWrite: fault.New(fault.ErrAccess, "the region does not allow RemoteWrite"),
 		DeniedRead:  fault.New(fault.ErrAccess, "the region does not allow RemoteRead"),
+		DeniedFault: fault.New(fault.ErrAccess, "that part of the region faults; the file behind it may have shrunk, or have no space"),
 	}
 	errDenied = fault.New(fault.ErrAccess, "the peer gave no reason")
 )
