@@ -1,6 +1,7 @@
 package fabnet
 
 import (
+	"hash/crc32"
 	"net"
 	"net/netip"
 	"strings"
@@ -28,4 +29,21 @@ func netAddr(text string) net.Addr {
 		return net.TCPAddrFromAddrPort(a)
 	}
 	return name(text)
+}
+
+// localPort returns the port that stands for a dialler's name if that has none, as on shm, or else 0.
+func localPort(dialler string) uint16 {
+	const first = 1024
+	if _, has := netAddr(dialler).(*net.TCPAddr); has || !strings.HasPrefix(dialler, "shm://") {
+		return 0
+	}
+	return uint16(first + crc32.ChecksumIEEE([]byte(dialler))%(1<<16-first))
+}
+
+// endAddr is netAddr for one end of a connection. Routers, rate limiters and logs expect a client to have an IP address.
+func endAddr(text string, dialler bool) net.Addr {
+	if port := localPort(text); dialler && port != 0 {
+		return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)}
+	}
+	return netAddr(text)
 }

@@ -1,6 +1,7 @@
 package fabnet
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -8,11 +9,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/fabric"
 )
 
-// linger is how long Close waits for the peer to confirm what was written.
-const linger = time.Second
+// linger is how long Close waits for the peer to confirm what was written. It is a variable for tests.
+var linger = time.Second
 
 // conn never lends a caller's buffer to the endpoint, since a transfer that has started cannot be taken back
 // when a deadline passes. It writes by injecting, and reads into buffers of its own.
@@ -21,13 +23,14 @@ type conn struct {
 	ep            *fabric.Endpoint
 	local, remote net.Addr
 	closed        atomic.Bool
+	onClose       func() // or nil
 
 	in  reader
 	out writer
 }
 
-func newConn(d *sharedDomain, ep *fabric.Endpoint) *conn {
-	c := &conn{domain: d, ep: ep, local: netAddr(ep.Name()), remote: netAddr(ep.Peer())}
+func newConn(d *sharedDomain, ep *fabric.Endpoint, dialled bool) *conn {
+	c := &conn{domain: d, ep: ep, local: endAddr(ep.Name(), dialled), remote: endAddr(ep.Peer(), !dialled)}
 	c.in.init(ep)
 	c.out.init(ep)
 	return c
@@ -68,17 +71,27 @@ func (c *conn) Close() error {
 	}
 	c.in.deadline.end(net.ErrClosed)
 	c.out.deadline.end(net.ErrClosed)
-	released := make(chan struct{})
+	if c.onClose != nil {
+		c.onClose()
+	}
+	ctx, done := context.WithTimeout(context.Background(), linger)
+	// If the peer holds all the data, only the stream's end has to leave before this process may exit.
+	settled := c.out.settled() && c.ep.Send(ctx, nil, av.Any) == nil
 	go func() {
-		defer close(released)
+		defer done()
 		_ = c.ep.Close()
 		c.domain.release()
 	}()
-	select {
-	case <-released:
-	case <-time.After(linger):
+	if !settled {
+		<-ctx.Done()
 	}
 	return nil
+}
+
+// reset is Close for a connection that nobody has read, whose peer must not take its data for delivered.
+func (c *conn) reset() {
+	_ = c.ep.Disconnect(av.Any) // where a provider cannot, Close is all there is
+	_ = c.Close()
 }
 
 func (c *conn) LocalAddr() net.Addr  { return c.local }

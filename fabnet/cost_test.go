@@ -94,8 +94,11 @@ func TestThousandIdleConnections(t *testing.T) {
 			must(t, c.Close())
 		}
 		readers.Wait()
-		if open := fabnet.OpenDomains(); open != 0 {
-			t.Errorf("%d domains are still open", open)
+		// The goodbyes go on after Close.
+		for deadline := time.Now().Add(time.Minute); fabnet.OpenDomains() != 0; time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("%d domains are still open", fabnet.OpenDomains())
+			}
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"runtime"
 	"strings"
 	"syscall"
@@ -34,11 +35,46 @@ func TestListenerClose(t *testing.T) {
 		wantOpError(t, l.Close(), "close", net.ErrClosed)
 		_, err = fabnet.Config{}.Dial(t.Context(), l.Addr().String())
 		wantOpError(t, err, "dial", syscall.ECONNREFUSED)
-		wantStream(t, unaccepted, nil)
+		if _, err = unaccepted.Read(make([]byte, 1)); !strings.HasPrefix(os.Getenv("FI_PROVIDER"), "ofi") { // which cannot reset
+			wantOpError(t, err, "read", syscall.ECONNRESET)
+		}
 
 		_, err = client.Write([]byte("still here"))
 		must(t, errors.Join(err, client.Close()))
 		wantStream(t, server, []byte("still here"))
+	})
+}
+
+func TestDialsBeyondTheBacklogWait(t *testing.T) {
+	jobs.OnEachProvider(t, func(t *testing.T) {
+		const dials = 20
+		fabnet.SetBacklog(t, 1)
+		l := listen(t)
+		var dialling errgroup.Group
+		for range dials {
+			dialling.Go(func() error {
+				c, err := fabnet.Config{}.Dial(t.Context(), l.Addr().String())
+				if err == nil {
+					t.Cleanup(func() { _ = c.Close() })
+				}
+				return err
+			})
+		}
+		for timedOut := false; !timedOut; { // which shows that the backlog is full
+			soon, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			c, err := fabnet.Config{}.Dial(soon, l.Addr().String())
+			if cancel(); err == nil {
+				must(t, c.Close())
+			} else if timedOut = true; !os.IsTimeout(err) || errors.Is(err, syscall.ECONNREFUSED) {
+				t.Errorf("a dial that waited for its deadline gave %v", err)
+			}
+		}
+		go func() {
+			for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+				_ = c.Close()
+			}
+		}()
+		must(t, dialling.Wait())
 	})
 }
 
@@ -53,8 +89,8 @@ func TestAddresses(t *testing.T) {
 			t.Errorf("the client is %v to %v, and the server %v to %v, on listener %v",
 				client.LocalAddr(), client.RemoteAddr(), server.LocalAddr(), server.RemoteAddr(), l.Addr())
 		}
-		if _, _, err := net.SplitHostPort(server.RemoteAddr().String()); err != nil {
-			t.Error(err)
+		if a, ok := server.RemoteAddr().(*net.TCPAddr); !ok || a.Port == 0 || a.IP.String() != jobs.Host() {
+			t.Errorf("the client's address is %#v", server.RemoteAddr())
 		}
 		_, err := fabnet.Config{}.Listen(t.Context(), l.Addr().String())
 		wantOpError(t, err, "listen", syscall.EADDRINUSE)

@@ -19,6 +19,8 @@ const (
 	magic    = "fabnet"
 	version  = 1
 	greeting = magic + string(rune(version))
+	// A listener rejects with tryAgain where a kernel would drop a SYN.
+	tryAgain = greeting + "again"
 
 	chunkSize = 8 << 10
 	window    = 1 << 20

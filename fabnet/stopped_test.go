@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-ofi/gofabric/fabnet"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 )
 
@@ -54,5 +55,23 @@ func TestCloseGoesOnInTheBackground(t *testing.T) {
 		must(t, errors.Join(err, c.Close()))
 		process.Signal(syscall.SIGCONT)
 		process.Output() // it fails unless the stream ends cleanly
+	})
+}
+
+func TestCloseOfAnIdleConnectionNeedsNoPeer(t *testing.T) {
+	jobs.OnEachProvider(t, func(t *testing.T) {
+		fabnet.SetLinger(t, time.Hour)
+		c, process := dialProcess(t, "echo")
+		_, err := c.Write([]byte("x"))
+		must(t, err)
+		_, err = c.Read(make([]byte, 1)) // which acknowledges the write
+		must(t, err)
+		process.Signal(syscall.SIGSTOP)
+		must(t, c.Close())
+		if fabnet.OpenDomains() == 0 {
+			t.Error("Close has waited for the goodbye to end")
+		}
+		process.Signal(syscall.SIGCONT)
+		process.Output()
 	})
 }

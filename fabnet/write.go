@@ -96,6 +96,14 @@ func (w *writer) grow(by int) {
 	w.window, w.credit = w.window+by, w.credit+by
 }
 
+// settled reports whether the peer is known to hold all that was written. It waits for a Write that is being ended.
+func (w *writer) settled() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	peers := w.ep.Peers()
+	return len(peers) == 1 && peers[0].TxPending+peers[0].Unconfirmed == 0
+}
+
 // finish ends the stream. That takes no credit, so it never waits.
 func (w *writer) finish() error {
 	w.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -22,7 +23,9 @@ type PeerStats struct {
 	// TxPending is the number of transmits to it that have not completed, and OldestPending the age of the oldest.
 	TxPending     int
 	OldestPending time.Duration
-	// Waiting says what that one waits for, or is "".
+	// Unconfirmed is the number that were reported as sent, and that it has yet to acknowledge.
+	Unconfirmed int
+	// Waiting says what the oldest pending one waits for, or is "".
 	Waiting string
 	// KeptMessages and KeptBytes are its unexpected messages, which wait here for a receive.
 	KeptMessages, KeptBytes int
@@ -42,6 +45,33 @@ type PathStats struct {
 	RTT time.Duration
 }
 
+// MarshalJSON gives Addr as its name, and each certificate as its subject, as for expvar.
+func (p PeerStats) MarshalJSON() ([]byte, error) {
+	type fields PeerStats
+	var subjects []string
+	for _, c := range p.Certificates {
+		subjects = append(subjects, c.Subject.String())
+	}
+	return json.Marshal(struct {
+		fields
+		Addr         string
+		Certificates []string
+	}{fields(p), p.Addr.String(), subjects})
+}
+
+// MarshalJSON gives Err as its text, which an error would not have there.
+func (p PathStats) MarshalJSON() ([]byte, error) {
+	type fields PathStats
+	text := ""
+	if p.Err != nil {
+		text = p.Err.Error()
+	}
+	return json.Marshal(struct {
+		fields
+		Err string
+	}{fields(p), text})
+}
+
 // Peers describes the peers that the endpoint has state for, in order of name. On ofi and udp there are none.
 func (e *Endpoint) Peers() []PeerStats {
 	inner, ok := orZero(e).inner.(driver.Connector)
@@ -56,6 +86,7 @@ func (e *Endpoint) Peers() []PeerStats {
 		all[i] = PeerStats{
 			Addr: p.Addr, Name: p.Name, Protocol: p.Protocol, TxPending: p.TxPending, OldestPending: p.OldestPending,
 			Waiting: p.Waiting, KeptMessages: p.KeptMessages, KeptBytes: p.KeptBytes, Certificates: p.Certificates,
+			Unconfirmed: p.Unconfirmed,
 		}
 		for _, path := range p.Paths {
 			all[i].Paths = append(all[i].Paths, PathStats(path))

@@ -116,7 +116,7 @@ type Connector interface {
 type PeerStats struct {
 	Addr                    av.Addr
 	Name, Protocol          string
-	TxPending               int
+	TxPending, Unconfirmed  int
 	OldestPending           time.Duration
 	Waiting                 string
 	KeptMessages, KeptBytes int

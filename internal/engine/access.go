@@ -75,6 +75,7 @@ func (c *conn) takePieces(h *wire.Header) (pieces []wire.Piece, total int) {
 // borrow checks all the pieces of an access before any is touched, and returns the domain's one record of them. If
 // one fails, it denies the access and returns nil.
 func (c *conn) borrow(pieces []wire.Piece, needs driver.Access) *borrowed {
+	c.used = true
 	d := c.ep.domain
 	b := &d.borrowed
 	b.size, b.spans, b.regions = 0, emptied(b.spans), emptied(b.regions)

@@ -45,6 +45,7 @@ type conn struct {
 	holdNode  list.Node[conn]     // in inbox.holders, while there are any
 	stall
 
+	used        bool // the peer has sent an operation
 	grantDue    bool
 	starved     bool // it is in inbox.starved
 	starvedNode list.Node[conn]

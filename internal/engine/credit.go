@@ -26,6 +26,7 @@ func (c *conn) grantSoon() {
 
 // charge takes messages that have come out of the window, which covers them.
 func (c *conn) charge(a flow.Amount) {
+	c.used = true
 	if c.window.Spend(a); c.window.Low() {
 		c.grantSoon()
 	}

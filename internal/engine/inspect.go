@@ -51,6 +51,7 @@ func (e *endpoint) Peers() []driver.PeerStats {
 		path := driver.PathStats{Provider: e.domain.provider, Remote: p.Name(), Err: p.DialFailure()}
 		if c := p.conn; c != nil {
 			seen := c.Path()
+			s.Unconfirmed = c.Unconfirmed()
 			s.Protocol, s.Certificates = cmp.Or(seen.Protocol, fmt.Sprint("gofabric ", wire.Version)), seen.Certificates
 			path.Local, path.Remote, path.RTT = cmp.Or(seen.Local, e.name), cmp.Or(seen.Remote, p.Name()), seen.RTT
 			path.BytesSent, path.BytesReceived, path.Err = c.Position(), c.ReceivedBytes(), c.LastDown()

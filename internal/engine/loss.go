@@ -240,8 +240,10 @@ func (c *conn) failArrivals(err error) {
 // lose tells the user that p's session has gone.
 func (p *peer) lose(err error, clean bool) {
 	e := p.ep
+	// One that only looked in, as a health check does, is none of the program's business.
+	stranger := !p.conn.used && p != e.only && !p.Record().Inserted() && p.directed.Len() == 0
 	p.conn, p.lostBefore, p.unfenced = nil, true, nil
-	if p.dropTombstones(); e.closing {
+	if p.dropTombstones(); e.closing || stranger {
 		return
 	}
 	if !clean {

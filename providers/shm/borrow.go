@@ -104,7 +104,7 @@ func (c *conn) startWindow() bool {
 	c.parts = link.Windows(c.sink, c.parts)
 	due := int(c.loan.length - c.placed)
 	n := min(iovec.Len(c.parts), due)
-	if c.memory == nil || n < min(minWindow, due) {
+	if c.memory == nil && c.mapped(c.loan) == nil || n < min(minWindow, due) {
 		return false
 	}
 	c.window, c.size, c.share = iovec.AppendRange(c.parts[:0], c.parts, 0, n), n, c.lendersShare(n)&^(cacheLine-1)
@@ -136,7 +136,7 @@ func (c *conn) offerShare() {
 
 func (c *conn) lendersShare(n int) int {
 	switch {
-	case n < minShare || c.unhelped || !c.memory.Visible():
+	case n < minShare || c.unhelped || c.memory == nil || !c.memory.Visible():
 		return 0
 	case c.mapped(c.loan) == nil:
 		return n / 2

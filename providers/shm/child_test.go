@@ -36,6 +36,7 @@ type childSpec struct {
 	DenyCMA      uint32 // what seccomp does about it
 	UID          int
 	EchoFromHeap bool
+	HidesPeers   bool // its kernel seems to be gVisor
 	env          []string
 }
 
@@ -72,6 +73,9 @@ func runChild(text string) int {
 }
 
 func (s childSpec) confine() error {
+	if s.HidesPeers {
+		peerCredentials = ownCredentials
+	}
 	if s.Mount != "" {
 		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 			return err

@@ -30,6 +30,44 @@ func TestConfinedPeers(t *testing.T) {
 	}
 }
 
+// As under Yama, the child can read none of this process by system call.
+func TestAllocMemoryIsLentWithoutCMA(t *testing.T) {
+	c, ep := startChild(t, childSpec{DenyCMA: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}), open(t, "")
+	peer := insert(t, ep, c.Name)
+	regions := func() int {
+		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", c.Pid()))
+		check(t, err)
+		return strings.Count(string(maps), "gofabric-region")
+	}
+	r, err := ep.Domain().Alloc(echoLen, fabric.RegionAttr{})
+	check(t, err)
+	defer r.Close()
+	copy(r.Bytes(), noise(echoLen))
+	before := regions()
+	for range 3 {
+		check(t, echo(bounded(t), ep, peer, r.Bytes(), make([]byte, echoLen)))
+	}
+	if regions() != before+1 {
+		t.Errorf("the peer has %d regions mapped, and had %d", regions(), before)
+	}
+}
+
+// ownCredentials is SO_PEERCRED as gVisor has it.
+func ownCredentials(int, int, int) (*unix.Ucred, error) {
+	return &unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Geteuid())}, nil
+}
+
+func TestAnotherUserWhereTheKernelHidesIt(t *testing.T) {
+	defer func() { peerCredentials = unix.GetsockoptUcred }()
+	peerCredentials = ownCredentials
+	c, ep := startChild(t, childSpec{UID: otherUser, HidesPeers: true, env: []string{allowSetting.Name + "=any"}}), open(t, "")
+	wantText(t, ep.Connect(bounded(t), insert(t, ep, c.Name)), fmt.Sprint("user ", otherUser, " holds"))
+	c = startChild(t, childSpec{UID: otherUser, HidesPeers: true})
+	wantText(t, ep.Connect(bounded(t), insert(t, ep, c.Name)), fmt.Sprint("does not admit user ", os.Geteuid()))
+	startChild(t, childSpec{HidesPeers: true}).exercise(t, ep)
+	check(t, ep.Close())
+}
+
 func TestCMAThatStopsWorking(t *testing.T) {
 	c, ep := startChild(t, childSpec{EchoFromHeap: true}), open(t, "")
 	peer := c.exercise(t, ep)

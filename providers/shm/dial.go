@@ -35,10 +35,8 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 		return nil, link.Handshake{}, fault.Remedy(err)
 	}
 	defer func() { _ = m.Close() }()
-	if uid := m.peer.Uid; !t.config.admits(uid) {
-		return nil, link.Handshake{}, fault.New(fault.ErrAccess,
-			"user %d holds that name, and this process runs as user %d; if that is the peer, start this one with %s=%d",
-			uid, os.Geteuid(), allowSetting.Name, uid)
+	if err := t.checkHolder(m.peer.Uid); err != nil {
+		return nil, link.Handshake{}, err
 	}
 	patience, own := a.Timeout, greeting{Handshake: a.Own, verb: verbDial, nonce: rand.Uint64()}
 	if a.Own.Type == driver.MSG {
@@ -57,6 +55,14 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (link.Link, link.
 		return nil, link.Handshake{Handshake: answer}, dialError(ctx, err, patience)
 	}
 	return c, link.Handshake{Handshake: answer, Local: own.diallerName()}, nil
+}
+
+func (t *transport) checkHolder(uid uint32) error {
+	if t.config.admits(uid) {
+		return nil
+	}
+	return fault.New(fault.ErrAccess, "user %d holds that name, and this process runs as user %d; if that is the peer, start this one with %s=%d",
+		uid, os.Geteuid(), allowSetting.Name, uid)
 }
 
 func (t *transport) connect(ctx context.Context, a link.DialAttr) (meeting, error) {
@@ -91,11 +97,14 @@ func (c *conn) dial(m meeting, own greeting) (wire.Handshake, error) {
 	}
 	g, fds, err := m.hear()
 	defer fds.close()
-	switch {
+	c.pid, c.trusted = int(m.peer.Pid), ownUser(m.peer.Uid) // which hear may have corrected
+	switch denied := c.t.checkHolder(m.peer.Uid); {
 	case err != nil:
 		return wire.Handshake{}, err
 	case g.verb == verbReject:
 		return g.Handshake, g.Refusal()
+	case denied != nil:
+		return wire.Handshake{}, denied
 	case g.verb != verbAccept || len(fds) != eventAt+1:
 		return wire.Handshake{}, wire.Violation("its answer to the handshake is malformed")
 	}

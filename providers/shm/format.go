@@ -152,7 +152,7 @@ const (
 type side struct {
 	sleeper  ring.Sleeper
 	closed   atomic.Uint64 // it has closed the link in an orderly way
-	borrows  atomic.Uint64 // it can read the other's memory
+	borrows  atomic.Uint64 // which of the other's memory it can read: 0, borrowsAny or borrowsMapped
 	recalled atomic.Uint64 // the number of the loan that it last took back
 	dropped  atomic.Uint64 // a notice of its own has found the socket full
 	_        [11]uint64

@@ -30,14 +30,22 @@ type meeting struct {
 	*net.UnixConn
 	raw  syscall.RawConn
 	peer *unix.Ucred
+	// own is set if the peer seems to be this very process, as any does to gVisor before late 2025. Each end then
+	// sends its credentials with its greeting, and hear corrects peer.
+	own *unix.Ucred
 }
+
+// peerCredentials is a variable for tests, which stand in for such a kernel.
+var peerCredentials = unix.GetsockoptUcred
 
 // meet closes conn if it fails.
 func meet(conn *net.UnixConn) (m meeting, err error) {
 	m.UnixConn = conn
 	if m.raw, err = conn.SyscallConn(); err == nil {
 		err = m.control(func(fd int) (err error) {
-			m.peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+			if m.peer, err = peerCredentials(fd, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && int(m.peer.Pid) == os.Getpid() {
+				m.own = &unix.Ucred{Pid: m.peer.Pid, Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}
+			}
 			return err
 		})
 	}
@@ -54,7 +62,7 @@ func (m meeting) control(use func(fd int) error) (err error) {
 
 // say does not wait, since a new socket has room for one packet.
 func (m meeting) say(g greeting, fds ...int) error {
-	return m.control(func(fd int) error { return sendPacket(fd, g.encode(), fds...) })
+	return m.control(func(fd int) error { return sendPacketAs(m.own, fd, g.encode(), fds...) })
 }
 
 // hear returns descriptors only without an error.
@@ -62,7 +70,7 @@ func (m meeting) hear() (g greeting, fds descriptors, err error) {
 	buf := make([]byte, maxGreetingLen)
 	var packet []byte
 	waitErr := m.raw.Read(func(fd uintptr) bool {
-		packet, fds, err = receivePacket(int(fd), buf)
+		packet, fds, err = m.receive(int(fd), buf)
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	if err = cmp.Or(waitErr, err); err == nil {
@@ -73,6 +81,17 @@ func (m meeting) hear() (g greeting, fds descriptors, err error) {
 		return greeting{}, nil, err
 	}
 	return g, fds, nil
+}
+
+func (m meeting) receive(fd int, buf []byte) ([]byte, descriptors, error) {
+	if m.own == nil {
+		return receivePacket(fd, buf, nil)
+	}
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
+		return nil, nil, err
+	}
+	defer unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) //nolint:errcheck // it has just worked
+	return receivePacket(fd, buf, m.peer)
 }
 
 // newConn prepares this side of a link, with all that could fail for want of descriptors.
@@ -121,11 +140,16 @@ func (c *conn) join(ownSide int, g greeting, fds descriptors) (err error) {
 	own, out := sideOf(c.segment, ownSide)
 	peer, in := sideOf(c.segment, 1-ownSide)
 	c.own, c.peer, c.tx, c.rx = own, peer, ring.NewWriter(out), ring.NewReader(in)
-	if c.gate != nil {
-		if c.memory, err = cma.Attach(c.pid, g.pass); err != nil {
+	if c.gate != nil && c.trusted {
+		switch c.memory, err = cma.Attach(c.pid, g.pass); {
+		case err == nil:
+			c.own.borrows.Store(borrowsAny)
+		case errors.Is(err, unix.EPERM) && cma.CanOpenFiles(c.pid):
+			c.own.borrows.Store(borrowsMapped)
+			c.t.logger.Info("long messages from this peer come through the ring, unless they lie in memory from Alloc", "pid", c.pid,
+				"reason", "kernel.yama.ptrace_scope or a seccomp filter forbids process_vm_readv")
+		default:
 			c.t.logger.Info("long messages from this peer come through the ring", "pid", c.pid, "reason", err)
-		} else {
-			c.own.borrows.Store(1)
 		}
 	}
 	return nil

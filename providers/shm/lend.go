@@ -18,6 +18,11 @@ import (
 // minLoan is the least that is worth reading with a system call.
 const minLoan, minPart = 32 << 10, 2 << 10
 
+const (
+	borrowsAny    = 1 + iota
+	borrowsMapped // only regions from Alloc, which need no system call
+)
+
 type lender struct {
 	rest      []byte   // of a payload that was lent, or an assisted Put; nothing else is written meanwhile
 	scattered [][]byte // stands for rest, which is then empty, until the borrower answers
@@ -30,10 +35,12 @@ type lender struct {
 }
 
 // peerBorrows reports whether the peer can read this process's memory.
-func (c *conn) peerBorrows() bool { return c.gate != nil && c.peer.borrows.Load() != 0 }
+func (c *conn) peerBorrows() bool {
+	return c.gate != nil && c.trusted && c.peer.borrows.Load() == borrowsAny
+}
 
 // nextLoan describes payload for a peer that borrows. If it lies in a region from Alloc, the peer is given that to
-// map, which spares it the system call. It can read all of this process, so it learns nothing new.
+// map, which spares it the system call. It can read all of this process, or open its descriptors, so it learns nothing new.
 func (c *conn) nextLoan(payload []byte) loan {
 	c.loans++
 	l := loan{number: c.loans, length: uint64(len(payload)), addr: cma.Address(payload)}
@@ -44,11 +51,11 @@ func (c *conn) nextLoan(payload []byte) loan {
 }
 
 func (c *conn) lend(batch, payload []byte) bool {
-	if len(payload) <= wire.SmallPayload || len(batch) > recordLen || !c.peerBorrows() {
+	if len(payload) <= wire.SmallPayload || len(batch) > recordLen || c.gate == nil || !c.trusted || c.peer.borrows.Load() == 0 {
 		return false
 	}
 	l := c.nextLoan(payload)
-	if l.handle == 0 && len(payload) < minLoan || !c.record(recordLoan, batch, l.append(make([]byte, 0, loanLen))) {
+	if l.handle == 0 && (len(payload) < minLoan || !c.peerBorrows()) || !c.record(recordLoan, batch, l.append(make([]byte, 0, loanLen))) {
 		return false
 	}
 	c.lending = true

@@ -111,7 +111,7 @@ func (e *socketEvents) Ready(uint32) {
 func (c *conn) readNotices() {
 	var buf [noticeLen + 1]byte
 	for i := 0; i < noticesPerPoll && !c.hungUp && c.failure == nil; i++ {
-		packet, fds, err := receivePacket(c.socket, buf[:])
+		packet, fds, err := receivePacket(c.socket, buf[:], nil)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
 			if c.peer.dropped.Swap(0) != 0 {

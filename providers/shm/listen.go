@@ -108,6 +108,11 @@ func (l *listener) handshake(socket net.Conn, heard func() bool) {
 		r.Refuse(err.Error())
 		return
 	}
+	if reason := r.greeting.Mismatch(l.kind); reason != "" { // no warning, since a health check draws it too
+		l.attr.Logger.Info("dial refused", "name", r.local, "pid", m.peer.Pid, "reason", reason)
+		r.Refuse(reason)
+		return
+	}
 	l.offer(r)
 }
 
@@ -119,9 +124,6 @@ func (l *listener) check(r *request) error {
 	}
 	if r.greeting.verb != verbDial || len(r.fds) != segmentAt+1 {
 		return wire.Violation("the handshake is malformed")
-	}
-	if reason := r.greeting.Mismatch(l.kind); reason != "" {
-		return errors.New(reason)
 	}
 	return nil
 }

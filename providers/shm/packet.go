@@ -37,17 +37,28 @@ func closeFD(fd int) {
 }
 
 // sendPacket never blocks.
-func sendPacket(socket int, b []byte, fds ...int) error {
-	var rights []byte
-	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
+func sendPacket(socket int, b []byte, fds ...int) error { return sendPacketAs(nil, socket, b, fds...) }
+
+// sendPacketAs adds this process's credentials, unless they are nil, for the kernel to vouch for.
+func sendPacketAs(own *unix.Ucred, socket int, b []byte, fds ...int) error {
+	var control []byte
+	if own != nil {
+		control = unix.UnixCredentials(own)
 	}
-	return unix.Sendmsg(socket, b, rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	if len(fds) > 0 {
+		control = append(control, unix.UnixRights(fds...)...)
+	}
+	return unix.Sendmsg(socket, b, control, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
 
-// receivePacket never blocks. With errDescriptors it returns the packet too.
-func receivePacket(socket int, b []byte) ([]byte, descriptors, error) {
-	control := make([]byte, unix.CmsgSpace(4*maxDescriptors))
+// receivePacket never blocks. With errDescriptors it returns the packet too. It fills in sender, unless that is nil,
+// if the socket asks for credentials.
+func receivePacket(socket int, b []byte, sender *unix.Ucred) ([]byte, descriptors, error) {
+	room := unix.CmsgSpace(4 * maxDescriptors)
+	if sender != nil {
+		room += unix.CmsgSpace(unix.SizeofUcred)
+	}
+	control := make([]byte, room)
 	n, controlLen, flags, _, err := unix.Recvmsg(socket, b, control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
 		return nil, nil, err
@@ -55,6 +66,9 @@ func receivePacket(socket int, b []byte) ([]byte, descriptors, error) {
 	var fds descriptors
 	messages, _ := unix.ParseSocketControlMessage(control[:controlLen])
 	for i := range messages {
+		if shown, err := unix.ParseUnixCredentials(&messages[i]); err == nil && sender != nil {
+			*sender = *shown
+		}
 		rights, _ := unix.ParseUnixRights(&messages[i])
 		fds = append(fds, rights...)
 	}

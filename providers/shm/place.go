@@ -117,6 +117,9 @@ func (p place) removeIfDead(name string) {
 		}
 		// A live socket answers one of the wrong type with EPROTOTYPE, and its owner notices nothing.
 		probe, err := net.Dial("unixgram", path)
+		if errors.Is(err, unix.ECONNREFUSED) { // which gVisor says of a live one too
+			probe, err = net.Dial(network, path)
+		}
 		if err == nil {
 			return probe.Close()
 		} else if errors.Is(err, unix.ECONNREFUSED) {

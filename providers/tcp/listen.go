@@ -106,7 +106,9 @@ func (l *listener) greet(conn net.Conn, heard func() bool) {
 		return
 	}
 	r.close()
-	if err != nil && !isHangUp(err) && !errors.Is(err, net.ErrClosed) {
+	if _, told := errors.AsType[doorError](err); told {
+		l.Logger.Info("dial refused", "from", r.remote, "reason", err)
+	} else if err != nil && !isHangUp(err) && !errors.Is(err, net.ErrClosed) {
 		l.Logger.Warn("connection dropped in its handshake", "from", r.remote, "cause", err)
 	}
 }

@@ -33,7 +33,7 @@ func (r *request) read() (err error) {
 	var notTLS tls.RecordHeaderError
 	switch theirs := r.theirs; {
 	case errors.As(err, &notTLS) && notTLS.RecordHeader[0] == cwire.Version:
-		return r.turnAway(plain, errors.New(reasonNeedsTLS))
+		return r.turnAway(plain, doorError(reasonNeedsTLS))
 	case errors.Is(err, cwire.VersionError(tlsHandshakeByte)):
 		return r.turnAway(plain, errors.New(reasonNoTLS))
 	case err != nil && r.own.TLS != nil:
@@ -51,7 +51,7 @@ func (r *request) read() (err error) {
 			dialler.Type = driver.RDM
 		}
 		if reason := dialler.Mismatch(r.own.kind); reason != "" {
-			return r.turnAway(r.conn, errors.New(reason))
+			return r.turnAway(r.conn, doorError(reason))
 		}
 	}
 	if r.handshake, err = r.parse(r.own.kind); err != nil {
@@ -59,6 +59,11 @@ func (r *request) read() (err error) {
 	}
 	return nil
 }
+
+// doorError is a refusal that a health check draws too, and so is worth no warning. The dialler is told it.
+type doorError string
+
+func (e doorError) Error() string { return string(e) }
 
 // turnAway rejects a dialler whose request may not have been read whole, and returns why.
 func (r *request) turnAway(conn net.Conn, why error) error {

@@ -33,6 +33,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case err != nil:
 	case q.version:
 		fmt.Fprintf(&out, "%s: %[2]s\ngofabric: %[2]s\nlibfabric api: %s\n", program, version(), apiVersion)
+	case q.ping != "":
+		err = q.reach(ctx, &out)
 	case q.env || q.envText != "":
 		writeSettings(&out, q.envText)
 	default:
@@ -82,8 +84,16 @@ func containsFold(text, part string) bool {
 	return strings.Contains(strings.ToLower(text), strings.ToLower(part))
 }
 
+// groupSettings are package group's own variables. Those of launchers are not ours to list.
+var groupSettings = []fabric.Setting{
+	{Name: "GOFABRIC_RANK", Provider: "group", Type: "Integer", Usage: "This process's rank, from 0 (default: the launcher's)"},
+	{Name: "GOFABRIC_SIZE", Provider: "group", Type: "Integer", Usage: "The number of ranks (default: the launcher's)"},
+	{Name: "GOFABRIC_ROOT", Provider: "group", Type: "String", Usage: "The host:port at which rank 0 gathers the others (default: the launcher's)"},
+	{Name: "GOFABRIC_JOB", Provider: "group", Type: "String", Usage: "What tells the ranks from those of another job (default: the launcher's name for it)"},
+}
+
 func writeSettings(out *bytes.Buffer, part string) {
-	for _, s := range fabric.Settings() {
+	for _, s := range append(fabric.Settings(), groupSettings...) {
 		if !containsFold(s.Name, part) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -27,16 +28,20 @@ type query struct {
 
 	list, verbose, env, version bool
 	dumpText, envText           string
+
+	ping    string
+	timeout time.Duration
 }
 
 const synopsis = `Lists the providers and domains that this host can use, and says why the others cannot be used.
 
   fi_info [flags]
+  fi_info --ping NAME     reach a running endpoint; the status is 0 if it answers
 
 Names may be in any letter case, and may leave out their FI_ prefix.`
 
 func parse(args []string, out io.Writer) (*query, error) {
-	q := &query{types: allTypes}
+	q := &query{types: allTypes, timeout: 3 * time.Second}
 	var caps, modes, endpoint string
 	var port int
 	f := cli.NewFlags(program, synopsis)
@@ -55,6 +60,8 @@ func parse(args []string, out io.Writer) (*query, error) {
 	f.Text(&q.dumpText, "info", "i", "text", "as -v, for the entries that contain the text")
 	f.BoolVarP(&q.env, "env", "e", false, "list the environment variables")
 	f.Text(&q.envText, "getenv", "g", "text", "as -e, for the names that contain the text")
+	f.Text(&q.ping, "ping", "", "name", "reach the endpoint or listener of this name, without disturbing it")
+	cli.Parsed(f, &q.timeout, "timeout", "", "seconds", "how long --ping waits; 0 is for ever", cli.ParseTimeout).DefValue = q.timeout.String()
 	f.BoolVar(&q.version, "version", false, "print the version")
 	if err := f.Parse(args, out); err != nil {
 		return nil, err
@@ -64,6 +71,11 @@ func parse(args []string, out io.Writer) (*query, error) {
 	}
 	f.Visit(func(flag *pflag.Flag) { q.filtered = q.filtered || strings.ContainsAny(flag.Shorthand, "pfdtcans") })
 	q.env = q.env || f.Changed("getenv")
+	if f.Changed("ping") && q.ping == "" { // as from a variable that is not set, which must not pass for health
+		return nil, cli.Fail(cli.StatusUsage, "--ping needs a name, such as host:4000")
+	} else if q.ping != "" && port != 0 {
+		q.ping, port = cli.WithPort(q.ping, port), 0
+	}
 	q.addPort(port)
 	return q, q.readNames(caps, modes, endpoint)
 }

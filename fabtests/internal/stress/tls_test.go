@@ -295,3 +295,34 @@ func TestKeysAreRandom(t *testing.T) {
 		}
 	})
 }
+
+func TestTLSCertificateRotates(t *testing.T) {
+	authority := certify(t, nil, "127.0.0.1")
+	var current atomic.Pointer[tls.Certificate]
+	for name, supply := range map[string]func(*tls.Config){
+		"GetCertificate": func(c *tls.Config) {
+			c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current.Load(), nil }
+		},
+		"GetClientCertificate": func(c *tls.Config) {
+			c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current.Load(), nil }
+		},
+		"GetConfigForClient": func(c *tls.Config) {
+			c.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return config(*current.Load(), authority), nil }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rotating := &tls.Config{RootCAs: config(authority, authority).RootCAs}
+			supply(rotating)
+			d := openDomain(t, "tcp", fabric.RDM, fabric.DomainAttr{TLS: rotating})
+			for range 2 {
+				next := certify(t, &authority, "127.0.0.1")
+				current.Store(&next)
+				client, server := openIn(t, d, fabric.EndpointAttr{}), openIn(t, d, fabric.EndpointAttr{})
+				ok(t, deliver(bounded(t), client, server.Name(), nil))
+				if !client.Peers()[0].Certificates[0].Equal(next.Leaf) || !server.Peers()[0].Certificates[0].Equal(next.Leaf) {
+					t.Error("an end has shown an old certificate")
+				}
+			}
+		})
+	}
+}

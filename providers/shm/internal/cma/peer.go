@@ -51,6 +51,12 @@ type Extent struct{ Addr, Len uint64 }
 // ExtentOf returns where b is, for a peer. The caller keeps b reachable, and on the heap.
 func ExtentOf(b []byte) Extent { return Extent{Address(b), uint64(len(b))} }
 
+// CanOpenFiles reports whether this process may open another's descriptors through /proc, which Yama does not forbid.
+func CanOpenFiles(pid int) bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)) // which takes the same right
+	return err == nil
+}
+
 // Read fills the parts from the extents, after skip bytes of those.
 func (p *Peer) Read(parts [][]byte, from []Extent, skip uint64) error {
 	p.nonce = ^p.pass.Nonce

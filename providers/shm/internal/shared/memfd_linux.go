@@ -29,6 +29,9 @@ func Create(name string, size int) (fd int, mem []byte, err error) {
 	}
 	if err != nil {
 		_ = unix.Close(fd)
+		if errors.Is(err, unix.EFBIG) {
+			err = fmt.Errorf("%w (shared memory counts as a file; raise ulimit -f)", err)
+		}
 		return -1, nil, fmt.Errorf("making %d bytes of shared memory: %w", size, err)
 	}
 	return fd, mem, nil
@@ -61,10 +64,19 @@ func Private(size int) ([]byte, error) {
 
 func mmap(fd, size int) ([]byte, error) {
 	mem, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("mmap (see vm.max_map_count): %w", err)
+	switch {
+	case err == nil:
+		return mem, nil
+	case errors.Is(err, unix.EAGAIN):
+		return nil, fmt.Errorf("mmap: %w (this process locks all its memory; raise ulimit -l)", err)
+	case errors.Is(err, unix.ENOMEM):
+		var space unix.Rlimit
+		if unix.Getrlimit(unix.RLIMIT_AS, &space) == nil && space.Cur != unix.RLIM_INFINITY {
+			return nil, fmt.Errorf("mmap: %w (see ulimit -v, which is %d KiB)", err, space.Cur>>10)
+		}
+		return nil, fmt.Errorf("mmap: %w (see vm.max_map_count)", err)
 	}
-	return mem, nil
+	return nil, fmt.Errorf("mmap: %w", err)
 }
 
 // Detach gives this process its own copy of n bytes at each offset in mem, which maps all of fd. The copy is made on
