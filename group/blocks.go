@@ -32,12 +32,14 @@ func (b *blocks) span(rank, count int) span {
 // allgather gives every rank all blocks, each of which starts at its own rank. It is Bruck's algorithm, in
 // place: the run of blocks that a rank has doubles in each step, and no block arrives twice. What arrives goes
 // to into, which is b except on a rank that has them all already.
-func (c *communicator) allgather(ctx context.Context, b, into blocks) error {
-	for have := 1; have < c.size; have *= 2 {
+func (c *communicator) allgather(ctx context.Context, b, into blocks) (err error) {
+	for have := 1; have < c.size && err == nil; have *= 2 {
 		count, from := min(have, c.size-have), c.at(have)
-		if err := c.exchange(ctx, b.span(c.rank, count), c.at(-have), into.span(from, count), from); err != nil {
-			return err
+		if out, in := b.span(c.rank, count), into.span(from, count); c.job.staged && len(b.buf) >= pieceLen {
+			err = c.fold(ctx, out, c.at(-have), in, span{}, from, nil)
+		} else {
+			err = c.exchange(ctx, out, c.at(-have), in, from)
 		}
 	}
-	return nil
+	return err
 }

@@ -10,7 +10,7 @@ const (
 	// nobody is the rank of a send or a receive that is left out.
 	nobody = -1
 	// pieceLen is how much of a long vector is merged at a time: little enough to be still in the cache.
-	pieceLen = 256 << 10
+	pieceLen = 128 << 10
 )
 
 // span is a message's memory. It has a tail where a run of blocks wraps around the end of its buffer.
@@ -75,7 +75,8 @@ func (c *communicator) exchange(ctx context.Context, out span, to int, in span, 
 type merger func(dst, src []byte)
 
 // fold is exchange in pieces, each of which is merged with its part of with into the same part of into, while the
-// next ones travel. into has the shape of the span that from sends, and is either with or apart from it.
+// next ones travel. into has the shape of the span that from sends, and is either with or apart from it. A nil
+// merge only receives.
 func (c *communicator) fold(ctx context.Context, out span, to int, into, with span, from int, merge merger) (err error) {
 	var sent, received [window]*transfer
 	sends, receives := out.pieces(), into.pieces()
@@ -85,7 +86,7 @@ func (c *communicator) fold(ctx context.Context, out span, to int, into, with sp
 	if from == nobody {
 		receives = 0
 	}
-	inPlace := into.len() == 0 || &into.piece(0)[0] == &with.piece(0)[0]
+	inPlace := merge != nil && (into.len() == 0 || &into.piece(0)[0] == &with.piece(0)[0])
 	stride := min(into.len(), pieceLen)
 	landing := into.piece
 	if inPlace {
@@ -95,7 +96,7 @@ func (c *communicator) fold(ctx context.Context, out span, to int, into, with sp
 	for next := 0; next < max(sends, receives)+window && err == nil; next++ {
 		slot := next % window
 		if i := next - window; i >= 0 {
-			if err = c.await(ctx, received[slot]); err == nil && i < receives {
+			if err = c.await(ctx, received[slot]); err == nil && i < receives && merge != nil {
 				if inPlace {
 					merge(into.piece(i), landing(i))
 				} else {

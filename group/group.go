@@ -26,7 +26,7 @@ type communicator struct {
 	ended      atomic.Pointer[Failure]
 	done       chan struct{}
 	overlapped atomic.Bool          // two calls had no order, so neither has a result
-	awaited    atomic.Pointer[peer] // whom the current call waits for, if there is one
+	awaited    atomic.Pointer[peer] // whom the latest call has waited for last
 	log        callLog
 	operators  operatorCache
 
@@ -41,6 +41,7 @@ type communicator struct {
 	digest    uint32 // of the calls so far
 	metAll    bool
 	workspace [2]workspace
+	stage     stage
 	vectors   [2][2][]byte // one for a send, and one for a receive
 }
 
@@ -111,6 +112,7 @@ func (c *communicator) release() {
 	c.running.Lock()
 	defer c.running.Unlock()
 	c.workspace, c.vectors = [2]workspace{}, [2][2][]byte{}
+	c.stage.close()
 }
 
 // at returns the rank that is offset from this one, around the ring. The offset is at most Size either way.

@@ -19,6 +19,7 @@ type job struct {
 	world      *communicator
 	injectSize int
 	bigEndian  bool
+	staged     bool // sends go through a stage
 
 	ep          *fabric.Endpoint
 	completions completions

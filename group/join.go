@@ -89,7 +89,7 @@ func (j *job) open(d *fabric.Domain, at site, place placement) (err error) {
 			j.ep = other
 		}
 	}
-	j.injectSize = j.ep.Info().InjectSize
+	j.injectSize, j.staged = j.ep.Info().InjectSize, j.ep.Info().Provider == "shm"
 	return nil
 }
 

@@ -154,7 +154,6 @@ func (c *communicator) run(ctx context.Context, next call, steps func() error) (
 	if err == nil {
 		err = steps()
 	}
-	c.awaited.Store(nil)
 	if err == nil && c.overlapped.Load() {
 		<-c.done
 		return c.ended.Load()

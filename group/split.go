@@ -121,10 +121,8 @@ func (c *communicator) leave() {
 	j := c.job
 	j.mu.Lock()
 	c.end(errClosed)
-	if !c.running.TryLock() {
+	if c.isRunning() && j.groups[c.mailbox] == c {
 		_ = j.failLocked(errorf(fabric.ErrAborted, "%v closed a group in the middle of a call", j.self()).at(j.self()))
-	} else {
-		c.running.Unlock()
 	}
 	if j.groups[c.mailbox] == c {
 		delete(j.groups, c.mailbox)

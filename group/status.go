@@ -37,13 +37,21 @@ type stall struct {
 // remind runs at each tick.
 func (c *communicator) remind() {
 	awaited := c.awaited.Load()
-	if number := c.log.count(); awaited == nil || number != c.stall.call {
+	if number := c.log.count(); awaited == nil || number != c.stall.call || !c.isRunning() {
 		c.stall = stall{call: number}
 		return
 	}
 	if c.stall.ticks++; c.stall.ticks%reminderTicks == 1 {
 		c.job.tell(awaited, c.status(false))
 	}
+}
+
+func (c *communicator) isRunning() bool {
+	idle := c.running.TryLock()
+	if idle {
+		c.running.Unlock()
+	}
+	return !idle
 }
 
 // sayFarewell leaves a status behind, if no rank may have compared this one's last call.

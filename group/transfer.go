@@ -54,6 +54,9 @@ func (c *communicator) postSend(ctx context.Context, out span, to, slot int) (*t
 		return nil, c.abandon(ctx, s.peer, io.EOF)
 	}
 	op := fabric.Op{Kind: fabric.OpSendTagged, Peer: s.private, Tag: tag(s.mailbox, c.current.Operator, c.digest)}
+	if c.job.staged && len(out.tail) == 0 && leastStaged <= len(out.head) && len(out.head) <= pieceLen {
+		out.head = c.stage.hold(ep.Domain(), out.head, slot)
+	}
 	out.lend(&op, &c.vectors[0])
 	var t *transfer
 	if l := c.linkTo(s); out.len() <= c.job.injectSize {
@@ -98,7 +101,9 @@ func (c *communicator) await(ctx context.Context, t *transfer) error {
 	if t == nil {
 		return nil
 	}
-	c.awaited.Store(t.peer)
+	if c.awaited.Load() != t.peer {
+		c.awaited.Store(t.peer)
+	}
 	// This is checked after the post, so that either it or the watcher sees the other.
 	if t.peer.left.Load() || c.ended.Load() != nil {
 		c.job.ep.Cancel(t)
