@@ -27,6 +27,25 @@ func Example() {
 	// Output: rank 0 is one of 1
 }
 
+func ExampleGroup_Split() {
+	ctx := context.Background()
+	ep, err := fabric.Open(ctx, fabric.Hints{Source: "localhost"})
+	check(err)
+	g, err := group.Join(ctx, ep, group.Config{Size: 1})
+	check(err)
+
+	const perModel = 4 // ranks that share one copy of the model
+	model, err := g.Split(ctx, g.Rank()/perModel, 0)
+	check(err)
+	replicas, err := g.Split(ctx, g.Rank()%perModel, 0)
+	check(err)
+	fmt.Println(model.Size(), replicas.Size())
+
+	check(g.Close())
+	check(ep.Close())
+	// Output: 1 1
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)
