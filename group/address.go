@@ -37,7 +37,7 @@ type site struct {
 func siteBeside(ctx context.Context, ep *fabric.Endpoint) site {
 	own, isTCP := socketOf(ep.Name()), strings.HasPrefix(ep.Name(), "tcp://")
 	switch {
-	case isTCP && (environment(os.Getenv).text("FI_TCP_ADVERTISE") != "" || !isLocal(own.Addr())):
+	case isTCP && !own.Addr().IsLoopback() && (environment(os.Getenv).text("FI_TCP_ADVERTISE") != "" || !isLocal(own.Addr())):
 		return site{source: ":0", advertise: hostOf(ep.Name())}
 	case isTCP && listensAnywhere(ctx, ep):
 		return site{source: ":0", anywhere: true}

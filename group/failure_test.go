@@ -138,6 +138,13 @@ func TestBusyRankGetsTheLastBroadcasts(t *testing.T) {
 	}
 }
 
+func TestEndedContextStopsARankThatOnlySends(t *testing.T) {
+	onFirstProvider(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	wantAll(t, []error{start(t, 2).groups[0].Broadcast(ctx, nil, 0)}, context.Canceled)
+}
+
 func TestDoneWhenTheDomainCloses(t *testing.T) {
 	onFirstProvider(t)
 	j := start(t, 2)

@@ -45,6 +45,10 @@ func (g *Group) Start(f func(*Group) error) *Pending {
 	} else {
 		p.err = g.enter("Start")
 	}
+	if p.err == nil && g.order.last.runsCaller() {
+		p.err = g.refuse(wrongHandle, "Start")
+		g.exit()
+	}
 	if p.err != nil {
 		close(p.done)
 		return p
@@ -69,6 +73,7 @@ func (p *Pending) run(previous *Pending, g *Group, f func(*Group) error) {
 		return
 	}
 	p.runner.Store(new(goroutineName()))
+	defer p.runner.Store(nil)
 	p.err = errorf(fabric.ErrAborted, "its goroutine exited") // unless f returns
 	defer func() {
 		if g.order.state.Swap(expired) == busy {
@@ -148,7 +153,9 @@ func (c *communicator) run(ctx context.Context, next call, steps func() error) (
 		return f
 	}
 	c.current, c.digest = next, next.after(c.digest)
-	if c.log.add(next, c.digest) {
+	if catchUp := c.log.add(next, c.digest); ctx.Err() != nil { // a call that never has to wait would not notice
+		err = c.giveUp(ctx)
+	} else if catchUp {
 		err = c.barrier(ctx)
 	}
 	if err == nil {
@@ -176,11 +183,22 @@ func (g *Group) awaitPending(ctx context.Context, k kind) error {
 		case <-ctx.Done():
 			return g.giveUp(ctx)
 		case <-slow.C:
-			if runner := last.runner.Load(); runner != nil && *runner == goroutineName() {
-				return g.refuse("%v would wait for itself: a function under Start must use the Group that it is given", k)
+			if last.runsCaller() {
+				return g.refuse(wrongHandle, k)
 			}
 		}
 	}
+}
+
+const wrongHandle = "%v would queue behind its own caller: a function under Start must use the Group that it is given"
+
+// runsCaller reports whether the calling goroutine is one that p waits for.
+func (p *Pending) runsCaller() bool {
+	if p == nil {
+		return false
+	}
+	runner := p.runner.Load()
+	return runner != nil && *runner == goroutineName()
 }
 
 // goroutineName returns the "goroutine 7 " that starts a stack trace. It only turns a deadlock into an error.

@@ -58,6 +58,12 @@ func TestMisuseOfStart(t *testing.T) {
 	}{
 		{func(g *Group) error { return g.Start(func(*Group) error { return g.Barrier(ctx) }).Wait() }, fabric.ErrInvalid, "Group that it is given"},
 		{func(g *Group) error {
+			started := make(chan struct{})
+			p := g.Start(func(*Group) error { <-started; return g.Start(func(*Group) error { return nil }).Wait() })
+			close(started)
+			return p.Wait()
+		}, fabric.ErrInvalid, "Group that it is given"},
+		{func(g *Group) error {
 			var kept *Group
 			must(t, g.Start(func(g *Group) error { kept = g; return nil }).Wait())
 			return kept.Barrier(ctx)
