@@ -43,7 +43,7 @@ type Region struct {
 func (d *Domain) Register(buf []byte, a RegionAttr) (*Region, error) {
 	return d.openRegion("register", a, func(attr driver.RegionAttr) (driver.Region, error) {
 		var err error
-		if attr.Fragile, err = pages.Inspect(buf, a.RemoteWrite); err != nil {
+		if attr.Fragile, err = pages.Inspect(a.RemoteWrite, buf); err != nil {
 			return nil, err
 		}
 		return d.inner.Register(buf, attr)
@@ -57,6 +57,10 @@ func (d *Domain) RegisterVec(parts [][]byte, a RegionAttr) (*Region, error) {
 		inner, ok := d.inner.(driver.VecRegistrar)
 		if !ok {
 			return nil, fault.New(ErrUnsupported, "this provider's regions are of one part")
+		}
+		var err error
+		if attr.Fragile, err = pages.Inspect(a.RemoteWrite, parts...); err != nil {
+			return nil, err
 		}
 		return inner.RegisterVec(parts, attr)
 	})

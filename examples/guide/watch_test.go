@@ -14,7 +14,6 @@ func Example_watch() {
 	ctx := context.Background()
 	ep, err := fabric.Open(ctx, fabric.Hints{Source: "localhost:0"})
 	check(err)
-	defer ep.Close()
 	gone, err := ep.Domain().OpenEndpoint(fabric.EndpointAttr{})
 	check(err)
 	check(gone.Close())
@@ -35,5 +34,6 @@ func Example_watch() {
 	check(json.Unmarshal([]byte(expvar.Get("peers").String()), &peers))
 	fmt.Println(stats.TxPending, peers[0].Addr == gone.Name(), strings.Contains(peers[0].Paths[0].Err, "nothing listens"))
 	check(ep.Disconnect(peer))
+	check(ep.Close())
 	// Output: 1 true true
 }

@@ -138,10 +138,21 @@ func (r *region) judge(p *wire.Piece, needs driver.Access) wire.Reason {
 		return wire.DeniedRead
 	case p.Addr > uint64(r.size) || p.Len > uint64(r.size)-p.Addr:
 		return wire.DeniedRange
-	case r.Fragile && !pages.Present(r.memory[p.Addr:][:p.Len], needs&driver.RemoteWrite != 0):
+	case r.Fragile && !r.present(int(p.Addr), int(p.Len), needs&driver.RemoteWrite != 0):
 		return wire.DeniedFault
 	}
 	return 0
+}
+
+func (r *region) present(offset, n int, write bool) bool {
+	for n > 0 {
+		b := r.at(offset, n)
+		if !pages.Present(b, write) {
+			return false
+		}
+		offset, n = offset+len(b), n-len(b)
+	}
+	return true
 }
 
 func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) (err error) {

@@ -3,6 +3,7 @@ package pages
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,22 +12,28 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 )
 
-// Inspect checks that all of b is mapped for reading, and perhaps writing. It is fragile if a file is behind it, since
-// that can shrink or run out of space.
-func Inspect(b []byte, write bool) (fragile bool, err error) {
-	if !OffHeap(b) || len(b) == 0 {
+// Inspect checks that all the parts are mapped for reading, and perhaps writing. They are fragile if a file is behind
+// any, since that can shrink or run out of space.
+func Inspect(write bool, parts ...[]byte) (fragile bool, err error) {
+	var foreign [][]byte
+	for _, b := range parts {
+		if len(b) > 0 && OffHeap(b) {
+			foreign = append(foreign, b)
+		}
+	}
+	if len(foreign) == 0 {
 		return false, nil
 	}
 	maps, unread := os.ReadFile("/proc/self/maps")
-	start := uint64(address(b))
 	for line := range strings.Lines(string(maps)) {
 		const rights, inode = 1, 4
 		f := strings.Fields(line)
 		fromText, toText, _ := strings.Cut(f[0], "-")
 		from, _ := strconv.ParseUint(fromText, 16, 64)
 		to, _ := strconv.ParseUint(toText, 16, 64)
+		overlaps := func(b []byte) bool { return uint64(address(b)) < to && from < uint64(address(b))+uint64(len(b)) }
 		switch {
-		case to <= start || from >= start+uint64(len(b)):
+		case len(f) <= inode || !slices.ContainsFunc(foreign, overlaps):
 		case f[rights][0] != 'r':
 			return false, fault.Invalid("the memory is mapped without PROT_READ (%w)", unix.EFAULT)
 		case write && f[rights][1] != 'w':

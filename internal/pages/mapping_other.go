@@ -3,9 +3,11 @@
 package pages
 
 // Inspect has no list of mappings here, and only tries a read.
-func Inspect(b []byte, _ bool) (fragile bool, err error) {
-	if !Usable(b, false) {
-		return false, ErrFaults
+func Inspect(_ bool, parts ...[]byte) (fragile bool, err error) {
+	for _, b := range parts {
+		if !Usable(b, false) {
+			return false, ErrFaults
+		}
 	}
 	return false, nil
 }

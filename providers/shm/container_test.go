@@ -41,7 +41,7 @@ func TestAllocMemoryIsLentWithoutCMA(t *testing.T) {
 	}
 	r, err := ep.Domain().Alloc(echoLen, fabric.RegionAttr{})
 	check(t, err)
-	defer r.Close()
+	defer func() { check(t, r.Close()) }()
 	copy(r.Bytes(), noise(echoLen))
 	before := regions()
 	for range 3 {

@@ -63,7 +63,7 @@ func TestPingSaysWhyNot(t *testing.T) {
 	t.Setenv("FI_PROVIDER", "")
 	deaf, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	defer deaf.Close()
+	defer func() { must(t, deaf.Close()) }()
 	wantPing(t, deaf.Addr().String()+" --timeout 1", cli.StatusPeerGone, "took the connection.*may be stopped")
 	wantPing(t, "127.0.0.1", cli.StatusInvalid, "no port")
 	if status := Run(t.Context(), []string{"--ping", ""}, new(strings.Builder), new(strings.Builder)); status != cli.StatusUsage {

@@ -59,7 +59,7 @@ func ownHost(t *testing.T) string {
 	t.Helper()
 	ep, err := fabric.Open(bounded(t), fabric.Hints{Provider: "tcp"})
 	ok(t, err)
-	defer ep.Close()
+	defer func() { ok(t, ep.Close()) }()
 	ok(t, deliver(bounded(t), ep, ep.Name(), nil))
 	return netip.MustParseAddrPort(strings.TrimPrefix(ep.Name(), "tcp://")).Addr().String()
 }

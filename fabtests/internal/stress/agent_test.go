@@ -35,6 +35,7 @@ const (
 	starve               // leave only Count descriptors free
 	relieve              // undo that
 	inspect              // report Stats
+	leave                // inject a message to Peer and close. It reports once it is closing, and at the end.
 )
 
 type order struct {
@@ -175,6 +176,8 @@ func (a *agent) obey(o order) (count int, err error) {
 		for _, f := range a.hoard {
 			err = errors.Join(err, f.Close())
 		}
+	case leave:
+		err = a.leave(ctx, o.Peer)
 	case inspect:
 	}
 	return 0, err
@@ -195,6 +198,21 @@ func (a *agent) feed(ctx context.Context, name string, stream uint64) (n int, er
 		}
 	}
 	return n, err
+}
+
+func (a *agent) leave(ctx context.Context, name string) error {
+	peer, err := a.ep.AV().Insert(ctx, name)
+	if err == nil {
+		err = a.ep.TryInject(nil, peer)
+	}
+	if err != nil {
+		return err
+	}
+	closed := make(chan error)
+	go func() { closed <- a.ep.Close() }()
+	_, _ = a.ep.Do(ctx, &fabric.Op{Kind: fabric.OpRecv}) // which Close ends
+	a.report(flowing, nil)
+	return <-closed
 }
 
 func (a *agent) crowd(ctx context.Context, name string, count int) error {

@@ -85,7 +85,7 @@ func (s *nameServer) awaitQueries(t *testing.T) {
 }
 
 func (s *nameServer) serve(conn net.Conn) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	var size uint16
 	var m dnsmessage.Message
 	if binary.Read(conn, binary.BigEndian, &size) != nil {

@@ -41,7 +41,11 @@ func TestMemoryThatFaultsCostsOneOperation(t *testing.T) {
 		ok(t, err)
 		region, err := target.Domain().Register(shrunk, both)
 		ok(t, err)
+		wantError(t, errOf(target.Domain().RegisterVec([][]byte{shrunk, readOnly}, both)), fabric.ErrInvalid, "read-only")
+		joined, err := target.Domain().RegisterVec([][]byte{shrunk[mappedLen-8:], make([]byte, 8)}, both)
+		ok(t, err)
 		ok(t, file.Truncate(mappedLen/2))
+		wantError(t, do(fabric.OpWrite, joined, 0, make([]byte, 16)), fabric.ErrAccess, "shrunk")
 		for _, size := range []int{8, mappedLen / 2} {
 			for _, kind := range []fabric.OpKind{fabric.OpWrite, fabric.OpRead} {
 				wantError(t, do(kind, region, mappedLen/2, make([]byte, size)), fabric.ErrAccess, "shrunk")

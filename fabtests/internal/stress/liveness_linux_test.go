@@ -10,16 +10,16 @@ import (
 	"github.com/go-ofi/gofabric/internal/testenv/netns"
 )
 
-// One chunk takes twice the sender's PeerTimeout, and the receiver's is far longer.
+// One chunk takes twice the sender's PeerTimeout, and the receiver's is far longer. The socket takes it all at once.
 func TestSlowLinkIsNoDeadPeer(t *testing.T) {
 	if !alone(t, func(h *netns.Host) { h.IP("link", "set", "lo", "mtu", "1500") }) {
 		return
 	}
-	shell(t, "tc qdisc add dev lo root tbf rate 600kbit burst 4kb latency 100ms")
+	shell(t, "tc qdisc add dev lo root tbf rate 200kbit burst 4kb latency 100ms")
 	sender := open(t, "tcp", fabric.EndpointAttr{PeerTimeout: shortTimeout})
 	receiver := open(t, "tcp", fabric.EndpointAttr{PeerTimeout: patience})
 	ok(t, receiver.PostRecv(make([]byte, largest), av.Any, nil))
-	ok(t, deliver(bounded(t), sender, receiver.Name(), noise[:largest]))
+	ok(t, deliver(bounded(t), sender, receiver.Name(), noise[:100_000]))
 }
 
 func TestVanishedClientIsForgotten(t *testing.T) {
@@ -75,6 +75,28 @@ func TestFreezeDuringADial(t *testing.T) {
 		time.Sleep(shortTimeout / 10) // the two do not wake at once
 		server.Signal(syscall.SIGCONT)
 		if got := client.next(); got.Count != flowing {
+			t.Error(got.Err)
+		}
+	})
+}
+
+func TestFreezeDuringClose(t *testing.T) {
+	t.Parallel()
+	onEachProvider(t, func(t *testing.T, provider string) {
+		t.Parallel()
+		r := local(provider)
+		r.PeerTimeout = shortTimeout
+		client, server := start(t, nil, r), start(t, nil, r)
+		client.must(order{exchange, server.name, 1})
+		server.Signal(syscall.SIGSTOP)
+		client.Send(order{leave, server.name, 0})
+		client.next()
+		client.Signal(syscall.SIGSTOP)
+		time.Sleep(shortTimeout + shortTimeout/10)
+		client.Signal(syscall.SIGCONT)
+		time.Sleep(shortTimeout / 10)
+		server.Signal(syscall.SIGCONT)
+		if got := client.next(); got.Err != "" {
 			t.Error(got.Err)
 		}
 	})

@@ -143,7 +143,7 @@ func TestOwnHostNameIsNotLoopback(t *testing.T) {
 	newNameServer().set("worker1.test", "127.0.1.1")
 	ep, err := fabric.Open(bounded(t), fabric.Hints{Provider: "tcp", Source: "worker1.test:7000"})
 	ok(t, err)
-	defer ep.Close()
+	defer func() { ok(t, ep.Close()) }()
 	if ep.Name() != "tcp://10.1.0.1:7000" {
 		t.Errorf("its name is %s", ep.Name())
 	}
