@@ -113,12 +113,9 @@ func TestBusyRankGetsTheLastBroadcasts(t *testing.T) {
 	if jobs.Emulated() {
 		timeout *= 10
 	}
-	all := configs(t, 2)
-	all[0].PeerTimeout, all[1].PeerTimeout = timeout, timeout
 	for _, load := range []struct{ count, size int }{{1, 100}, {5000, 8}, {200, 0}, {3, 3 << 20}} {
-		all := slices.Clone(all)
-		root := jobs.FreeAddress(t)
-		all[0].Root, all[1].Root = root, root
+		all := configs(t, 2)
+		all[0].PeerTimeout, all[1].PeerTimeout = timeout, timeout
 		j, errs := joinAll(context.Background(), t, all)
 		must(t, errors.Join(errs...))
 		size := cmp.Or(load.size, j.groups[0].job.injectSize)

@@ -135,8 +135,21 @@ func joinAll(ctx context.Context, t testing.TB, configs []Config) (ranks, []erro
 	})
 }
 
+// roots are those of the tests that are running. A port is free until its root listens, so two could be given one.
+var roots sync.Map
+
+func freshRoot(t testing.TB) string {
+	for {
+		root := jobs.FreeAddress(t)
+		if _, taken := roots.LoadOrStore(root, true); !taken {
+			t.Cleanup(func() { roots.Delete(root) })
+			return root
+		}
+	}
+}
+
 func configs(t testing.TB, size int) []Config {
-	all, root := make([]Config, size), jobs.FreeAddress(t)
+	all, root := make([]Config, size), freshRoot(t)
 	for rank := range all {
 		all[rank] = Config{Root: root, Job: "test", Rank: rank, Size: size}
 	}

@@ -1,12 +1,9 @@
 package group
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"runtime"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-ofi/gofabric/fabric"
 )
@@ -14,7 +11,9 @@ import (
 // order lines up the calls on one handle.
 type order struct {
 	state atomic.Uint32
-	last  *Pending // for whoever made the state busy
+	// These are for whoever made the state busy.
+	last   *Pending
+	caller caller
 }
 
 // The states of an order.
@@ -45,7 +44,7 @@ func (g *Group) Start(f func(*Group) error) *Pending {
 	} else {
 		p.err = g.enter("Start")
 	}
-	if p.err == nil && g.order.last.runsCaller() {
+	if p.err == nil && g.order.last.waitsFor(g.order.caller.name) {
 		p.err = g.refuse(wrongHandle, "Start")
 		g.exit()
 	}
@@ -72,7 +71,8 @@ func (p *Pending) run(previous *Pending, g *Group, f func(*Group) error) {
 	if p.err = g.Err(); p.err != nil {
 		return
 	}
-	p.runner.Store(new(goroutineName()))
+	g.order.caller.admit()
+	p.runner.Store(new(g.order.caller.name))
 	defer p.runner.Store(nil)
 	p.err = errorf(fabric.ErrAborted, "its goroutine exited") // unless f returns
 	defer func() {
@@ -100,6 +100,7 @@ func (g *Group) enter(what any) error {
 	case g == nil || g.communicator == nil:
 		return errNoGroup
 	case g.order.state.CompareAndSwap(idle, busy):
+		g.order.caller.admit()
 		return nil
 	case g.order.state.Load() == expired:
 		return g.refuse("%v was called on the Group of a function under Start that had returned", what)
@@ -171,39 +172,27 @@ func (c *communicator) run(ctx context.Context, next call, steps func() error) (
 // awaitPending waits for the functions that were started before this call.
 func (g *Group) awaitPending(ctx context.Context, k kind) error {
 	last := g.order.last
-	slow := time.NewTimer(watchInterval)
-	defer slow.Stop()
-	for { // twice at most
-		select {
-		case <-last.done:
-			g.order.last = nil
-			return nil
-		case <-g.done:
-			return g.Err()
-		case <-ctx.Done():
-			return g.giveUp(ctx)
-		case <-slow.C:
-			if last.runsCaller() {
-				return g.refuse(wrongHandle, k)
-			}
-		}
+	if last.waitsFor(g.order.caller.name) {
+		return g.refuse(wrongHandle, k)
+	}
+	select {
+	case <-last.done:
+		g.order.last = nil
+		return nil
+	case <-g.done:
+		return g.Err()
+	case <-ctx.Done():
+		return g.giveUp(ctx)
 	}
 }
 
 const wrongHandle = "%v would queue behind its own caller: a function under Start must use the Group that it is given"
 
-// runsCaller reports whether the calling goroutine is one that p waits for.
-func (p *Pending) runsCaller() bool {
+// waitsFor reports whether p cannot finish before a goroutine has.
+func (p *Pending) waitsFor(goroutine string) bool {
 	if p == nil {
 		return false
 	}
 	runner := p.runner.Load()
-	return runner != nil && *runner == goroutineName()
-}
-
-// goroutineName returns the "goroutine 7 " that starts a stack trace. It only turns a deadlock into an error.
-func goroutineName() string {
-	var trace [32]byte
-	name, _, _ := bytes.Cut(trace[:runtime.Stack(trace[:], false)], []byte("["))
-	return string(name)
+	return runner != nil && *runner == goroutine
 }

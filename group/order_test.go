@@ -48,6 +48,15 @@ func TestOverlappingCallsBreakTheGroup(t *testing.T) {
 	wantAll(t, append(errs, j.groups[1].Err()), fabric.ErrInvalid, "use Start")
 }
 
+// With one processor, and no other rank to wait for, the first call would be over before the second began.
+func TestGoroutinesThatRaceAreRefused(t *testing.T) {
+	onFirstProvider(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	g := start(t, 1).groups[0]
+	atOnce(64, func(int) error { return Allreduce(t.Context(), g, []int{1}, Sum) })
+	wantAll(t, []error{g.Err()}, fabric.ErrInvalid, "use Start")
+}
+
 func TestMisuseOfStart(t *testing.T) {
 	onFirstProvider(t)
 	ctx, own := t.Context(), errors.New("the program's own")

@@ -32,3 +32,9 @@ func Overlap(a, b []byte) bool {
 
 // Code returns the address of f's instructions. Unlike package reflect, it does not move a closure to the heap.
 func Code[T Number](f func(dst, src []T)) uintptr { return **(**uintptr)(unsafe.Pointer(&f)) }
+
+// StackBlock numbers the 2 KiB of memory that hold the top of the caller's stack. No two goroutines share one at a time.
+func StackBlock() uintptr {
+	var local byte
+	return uintptr(unsafe.Pointer(&local)) >> 11
+}
