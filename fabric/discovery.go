@@ -59,7 +59,7 @@ func discover(ctx context.Context, h Hints, yield func(found []Info, listed bool
 			if ctx.Err() != nil {
 				return fault.Wrap(c.String(), "discover", "", ctx.Err())
 			}
-			if errors.Is(err, settings.ErrBad) { // another provider would only hide the mistake
+			if errors.Is(err, settings.ErrBad) || fault.IsShortage(err) && !matched { // another provider would only hide that
 				return failure[len(failure)-1:]
 			}
 			continue

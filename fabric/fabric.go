@@ -76,7 +76,12 @@ func (f *Fabric) usable() error {
 	return nil
 }
 
-func (f *Fabric) wrap(op string, err error) error { return fault.Wrap(f.info.Provider, op, "", err) }
+func (f *Fabric) wrap(op string, err error) error {
+	if fault.IsShortage(err) {
+		err = fault.Remedy(err)
+	}
+	return fault.Wrap(f.info.Provider, op, "", err)
+}
 
 // domainAttr checks what domains and listeners have in common, and gives a its defaults.
 func (f *Fabric) domainAttr(a *DomainAttr) (attr driver.DomainAttr, err error) {

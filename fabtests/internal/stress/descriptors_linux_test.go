@@ -1,10 +1,13 @@
 package stress
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/go-ofi/gofabric/fabric"
 )
 
 // Each further descriptor moves the failure to a later step of the handshake.
@@ -54,4 +57,30 @@ func TestListenerOutOfDescriptors(t *testing.T) {
 		}
 		client.must(order{exchange, server.name, 10})
 	})
+}
+
+func TestOpenOutOfDescriptors(t *testing.T) {
+	if !alone(t, nil) {
+		return
+	}
+	ok(t, serveAt(t, "").Close()) // for the runtime to open its own
+	for _, provider := range []string{"", "shm"} {
+		for spare, opened := 0, false; !opened; spare++ {
+			hoard, err := hoardDescriptors(spare)
+			ok(t, err)
+			ep, err := fabric.Open(bounded(t), fabric.Hints{Provider: provider})
+			for _, f := range hoard {
+				ok(t, f.Close())
+			}
+			want := cmp.Or(provider, "tcp")
+			if opened = err == nil; opened {
+				if ep.Info().Provider != want {
+					t.Errorf("with %d spare it opened %s", spare, ep.Name())
+				}
+				ok(t, ep.Close())
+			} else if text := err.Error(); !strings.Contains(text, remedy) || !strings.Contains(text, want) {
+				t.Errorf("%s with %d spare: %v", want, spare, err)
+			}
+		}
+	}
 }
