@@ -28,6 +28,7 @@ const (
 	Shutdown
 	// PeerLost says that an RDM endpoint's session with a peer has ended. Err says why, and
 	// matches io.EOF if the peer closed cleanly. The next send dials again.
+	// A peer that was never inserted, and has sent no operation, raises none.
 	PeerLost
 	// Overrun marks the place where a full queue dropped events. Requests are never dropped.
 	Overrun

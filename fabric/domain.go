@@ -44,6 +44,8 @@ type Domain struct {
 	closing   sync.Once
 
 	spareCalls []*driver.Call // under the loop's lock
+
+	allocated []*Region // the newest from Alloc that are open; under the lock
 }
 
 // OpenDomain opens the domain that the fabric's [Info] names (fi_domain). It can be opened many times.

@@ -51,7 +51,7 @@ func (e *Endpoint) postFast(op *Op, call *driver.Call) (posted bool) {
 	f, peer := &e.fast, addr.Handle(op.Peer).Record()
 	kind, flags := driver.OpKind(op.Kind), driver.Flags(op.Flags)
 	switch {
-	case !f.admits(op, peer), pages.OffHeap(op.Buf) && !pages.Usable(op.Buf, op.fills()):
+	case !f.admits(op, peer), pages.OffHeap(op.Buf) && !e.domain.hasAllocated(op.Buf) && !pages.Usable(op.Buf, op.fills()):
 	case kind.Receives():
 		if e.rxCQ.HasRoom() || !needsSlot(op, call) {
 			return f.inner.TryRecv(peer, op.Buf, op.Tag, op.Ignore, kind, flags, call, op.Token)

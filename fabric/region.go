@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -32,6 +33,8 @@ type RegionAttr struct {
 // buffers need none, though on verbs one that lies in a region is not copied.
 type Region struct {
 	fabric  *Fabric
+	domain  *Domain
+	mem     []byte // if it is from Alloc
 	inner   driver.Region
 	watched bool
 	closed  atomic.Bool
@@ -69,12 +72,30 @@ func (d *Domain) RegisterVec(parts [][]byte, a RegionAttr) (*Region, error) {
 // Alloc makes a region of the provider's fastest memory, zeroed and aligned to a page. On shm, peers map
 // it. The memory may lie outside Go's heap, and must not be used after [Region.Close].
 func (d *Domain) Alloc(size int, a RegionAttr) (*Region, error) {
-	return d.openRegion("allocate", a, func(attr driver.RegionAttr) (driver.Region, error) {
+	r, err := d.openRegion("allocate", a, func(attr driver.RegionAttr) (driver.Region, error) {
 		if size < 0 {
 			return nil, fault.Invalid("the size is %d", size)
 		}
 		return d.inner.Alloc(size, attr)
 	})
+	if err == nil {
+		const remembered = 4
+		r.mem = r.Bytes()
+		d.loop.Lock()
+		d.allocated = append([]*Region{r}, d.allocated[:min(len(d.allocated), remembered-1)]...)
+		d.loop.Unlock()
+	}
+	return r, err
+}
+
+// hasAllocated spares a small message the check for faults, which would be a third of its cost. It may miss.
+func (d *Domain) hasAllocated(b []byte) bool {
+	for _, r := range d.allocated {
+		if pages.Within(b, r.mem) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *Domain) openRegion(op string, a RegionAttr, open func(driver.RegionAttr) (driver.Region, error)) (*Region, error) {
@@ -89,7 +110,7 @@ func (d *Domain) openRegion(op string, a RegionAttr, open func(driver.RegionAttr
 	if err != nil {
 		return nil, d.fabric.wrap(op, err)
 	}
-	return &Region{fabric: d.fabric, inner: inner, watched: a.Watch}, nil
+	return &Region{fabric: d.fabric, domain: d, inner: inner, watched: a.Watch}, nil
 }
 
 func (d *Domain) regionAttr(a RegionAttr) (driver.RegionAttr, error) {
@@ -159,6 +180,11 @@ func (r *Region) Close() (err error) {
 	}
 	r.closing.Do(func() {
 		r.closed.Store(true)
+		if d := r.domain; r.mem != nil {
+			d.loop.Lock()
+			d.allocated = slices.DeleteFunc(d.allocated, func(other *Region) bool { return other == r })
+			d.loop.Unlock()
+		}
 		err = r.fabric.wrap("close region", r.inner.Close())
 	})
 	return err

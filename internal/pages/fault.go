@@ -28,6 +28,11 @@ func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(
 // OffHeap reports whether b may fault at all. It costs one comparison.
 func OffHeap(b []byte) bool { return address(b)-heapStart >= 2*heapReach }
 
+// Within reports whether b lies in whole.
+func Within(b, whole []byte) bool {
+	return len(b) <= len(whole) && address(b)-address(whole) <= uintptr(len(whole)-len(b))
+}
+
 // Usable reports whether both ends of a buffer can be read, or written. For writing, the caller must own it.
 func Usable(b []byte, write bool) bool { return len(b) == 0 || !OffHeap(b) || touch(b, write) }
 

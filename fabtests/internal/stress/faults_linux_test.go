@@ -59,6 +59,10 @@ func TestMemoryThatFaultsCostsOneOperation(t *testing.T) {
 			wantError(t, target.Post(&fabric.Op{Kind: fabric.OpRecv, Vec: [][]byte{make([]byte, 1), readOnly[:size]}}), unix.EFAULT, "read-only")
 			ok(t, do(fabric.OpWrite, region, 0, readOnly[:size]))
 		}
+		own, err := ep.Domain().Alloc(8, fabric.RegionAttr{}) // which alone needs no check
+		ok(t, err)
+		ok(t, ep.TryInject(own.Bytes(), peer))
+		defer func() { ok(t, own.Close()) }()
 		wantError(t, ep.TryInject(shrunk[mappedLen-8:], peer), unix.EFAULT, "shrunk")
 		if s := ep.Stats(); s.Connects != 1 || s.Losses != 0 {
 			t.Errorf("the connection was lost: %+v", s)

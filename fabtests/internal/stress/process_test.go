@@ -37,7 +37,7 @@ func start(t testing.TB, host *netns.Host, r role, env ...string) *process {
 // launch is start without the log of a test that fails.
 func launch(t testing.TB, host *netns.Host, r role, env ...string) *process {
 	t.Helper()
-	text, err := json.Marshal(r)
+	text, err := json.Marshal(r) //nolint:staticcheck // a role has no DomainAttr, whose TLS could not be marshalled
 	ok(t, err)
 	command := []string{child.Self(t)}
 	if host != nil {
