@@ -85,7 +85,7 @@ linters:
           list-mode: lax
           files:
             - "${config-path}/providers/**"
-            - "!${config-path}/providers/all/**"
+            - "!${config-path}/providers/{all,auto}/**"
             - "!$test"
           deny:
             - {pkg: github.com/go-ofi/gofabric/providers/all$, desc: reach it through the registry}

@@ -83,6 +83,11 @@ func newChoice(hint string) (c choice, err error) {
 // explicit reports whether somebody wrote a list to try in order.
 func (c choice) explicit() bool { return len(c.hinted.wanted)+len(c.env.wanted) > 0 }
 
+// names reports whether such a list has a candidate.
+func (c choice) names(to candidate) bool {
+	return slices.Contains(c.hinted.wanted, to) || slices.Contains(c.env.wanted, to)
+}
+
 // candidates lists all that may be reported on, allowed or not, in the order to try them.
 func (c choice) candidates() []candidate {
 	var all []candidate

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 // GetInfo lists the ways to meet h, best first (fi_getinfo). Providers come in the order of their
-// list, or else tcp, verbs, ofi, shm, udp. If there is no way, the error matches [ErrNoProvider] and
+// list, or else tcp, verbs, ofi, shm, udp; auto only by name. If there is no way, the error matches [ErrNoProvider] and
 // gives each provider's reason.
 func GetInfo(ctx context.Context, h Hints) ([]Info, error) {
 	var all []Info
@@ -84,11 +85,13 @@ func ask(ctx context.Context, c candidate, choice choice, h Hints) ([]Info, erro
 		return nil, unknownProvider(c.name)
 	case r.Provider == nil:
 		return nil, r.Missing
+	case r.Extends != "" && !choice.names(c):
+		return nil, errors.New("it is used only when it is asked for by name")
 	case c.variant != "" && c.name != driver.Bridge:
 		return nil, fmt.Errorf("it has no variants; write %q", c.name)
 	}
 	for _, name := range []string{h.Source, h.Dest} {
-		if scheme, _ := netaddr.Split(name); scheme != "" && scheme != c.name && !strings.HasPrefix(scheme, "fi_") {
+		if scheme, _ := netaddr.Split(name); scheme != "" && scheme != cmp.Or(r.Extends, c.name) && !strings.HasPrefix(scheme, "fi_") {
 			return nil, fmt.Errorf("%q is a name of another provider", name)
 		}
 	}

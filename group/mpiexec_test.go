@@ -25,7 +25,7 @@ func TestMpiexec(t *testing.T) {
 		for _, size := range []int{1, 5} {
 			out := mpiexec(t, nil, "-n", fmt.Sprint(size), jobs.Self(t), "check").Output()
 			for rank := range size {
-				if want := fmt.Sprintf("rank %d of %d at %s://", rank, size, os.Getenv("FI_PROVIDER")); strings.Count(out, want) != 1 {
+				if want := fmt.Sprintf("rank %d of %d at %s://", rank, size, strings.Replace(os.Getenv("FI_PROVIDER"), "auto", "tcp", 1)); strings.Count(out, want) != 1 {
 					t.Errorf("the job did not print %q once:\n%s", want, out)
 				}
 			}

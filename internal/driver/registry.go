@@ -9,7 +9,7 @@ import (
 
 // Order lists the providers as they are tried by default, which is the same on every host so
 // that two unlike hosts agree.
-var Order = []string{"tcp", "verbs", "ofi", "shm", "udp"}
+var Order = []string{"tcp", "verbs", "ofi", "shm", "udp", "auto"}
 
 // Bridge is the provider that is asked for names that no other has.
 const Bridge = "ofi"
@@ -22,6 +22,8 @@ type Registration struct {
 	Provider Provider
 	Missing  error
 	Settings []settings.Setting
+	// Extends is the provider whose names this one has, or "". Such a provider is used only when it is asked for.
+	Extends string
 }
 
 var registry struct {

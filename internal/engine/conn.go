@@ -68,8 +68,7 @@ func (p *peer) NewSession(limits link.Limits) *session.Session {
 
 func (c *conn) Opened() {
 	e, p := c.ep, c.peer
-	_, c.vectored = c.Link().(link.Vectored)
-	if _, c.direct = c.Link().(link.Direct); !c.Current() {
+	if c.Relinked(); !c.Current() {
 		return
 	}
 	p.conn, p.lost, p.needed = c, nil, time.Time{}
@@ -78,6 +77,11 @@ func (c *conn) Opened() {
 	}
 	e.domain.logger.Info("connected", "peer", p.Name())
 	p.endConnects(nil)
+}
+
+func (c *conn) Relinked() {
+	_, c.vectored = c.Link().(link.Vectored)
+	_, c.direct = c.Link().(link.Direct)
 }
 
 func (c *conn) Work() (work session.Work) {

@@ -52,14 +52,14 @@ type domain struct {
 	spare    []byte
 }
 
-// NewDomain returns a domain over the transport that open makes.
-func NewDomain(info driver.Info, a driver.DomainAttr, open func(link.Host) (link.Transport, error)) (driver.Domain, error) {
+// NewDomain returns a domain over the transport that opener makes.
+func NewDomain(info driver.Info, a driver.DomainAttr, opener link.Opener) (driver.Domain, error) {
 	d := &domain{
 		provider: info.Provider, loop: progress.New(), logger: a.Logger,
 		endpoints: make(map[*endpoint]struct{}), regions: make(map[uint64]*region),
 	}
 	var err error
-	if d.transport, err = open(link.Host{Loop: d.loop, Logger: a.Logger}); err != nil {
+	if d.transport, err = opener.OpenTransport(info, a, link.Host{Loop: d.loop, Logger: a.Logger, Wake: d.loop.Wake, Rearm: d.loop.Rearm}); err != nil {
 		return nil, err
 	}
 	d.sessions = session.NewGroup(d.loop, d.transport)

@@ -48,16 +48,17 @@ func (e *endpoint) Peers() []driver.PeerStats {
 		if t := p.pending.First(); t != nil {
 			s.OldestPending, s.Waiting = progress.Now()-t.posted, t.waitsFor()
 		}
-		path := driver.PathStats{Provider: e.domain.provider, Remote: p.Name(), Err: p.DialFailure()}
 		if c := p.conn; c != nil {
-			seen := c.Path()
 			s.Unconfirmed = c.Unconfirmed()
-			s.Protocol, s.Certificates = cmp.Or(seen.Protocol, fmt.Sprint("gofabric ", wire.Version)), seen.Certificates
-			path.Local, path.Remote, path.RTT = cmp.Or(seen.Local, e.name), cmp.Or(seen.Remote, p.Name()), seen.RTT
+			path := c.Path()
+			s.Protocol, s.Certificates = cmp.Or(path.Protocol, fmt.Sprint("gofabric ", wire.Version)), path.Certificates
+			path.Provider, path.Local, path.Remote = e.domain.provider, cmp.Or(path.Local, e.name), cmp.Or(path.Remote, p.Name())
 			path.BytesSent, path.BytesReceived, path.Err = c.Position(), c.ReceivedBytes(), c.LastDown()
-		}
-		if p.conn != nil || path.Err != nil {
-			s.Paths = []driver.PathStats{path}
+			for _, each := range p.Paths(path) {
+				s.Paths = append(s.Paths, each.PathStats)
+			}
+		} else if err := p.DialFailure(); err != nil {
+			s.Paths = []driver.PathStats{{Provider: e.domain.provider, Remote: p.Name(), Err: err}}
 		}
 		all = append(all, s)
 	}

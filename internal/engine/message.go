@@ -252,7 +252,7 @@ func (m *message) drop() {
 
 	p.ep.inbox.easeStarved()
 	for s := range p.Sessions() {
-		if c := s.Sink().(*conn); c.window.Low() {
+		if c := s.Handler().(*conn); c.window.Low() {
 			c.grantSoon()
 		}
 	}

@@ -40,10 +40,10 @@ func (*mockPeer) Discover(_ context.Context, h driver.Hints) ([]driver.Info, err
 }
 
 func (m *mockPeer) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
-	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) {
+	return engine.NewDomain(info, a, opener(func(host link.Host) (link.Transport, error) {
 		m.wake = host.Loop.Wake
 		return mockTransport{m}, nil
-	})
+	}))
 }
 
 // do runs f from a Poll, if the link is open.
@@ -140,4 +140,10 @@ func (m mockLink) Write(batch, payload []byte) (n int, borrowed bool) {
 		m.lent++
 	}
 	return len(batch) + len(payload), borrowed
+}
+
+type opener func(link.Host) (link.Transport, error)
+
+func (open opener) OpenTransport(_ driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
+	return open(host)
 }

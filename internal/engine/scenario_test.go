@@ -80,6 +80,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 			Seed:     rapid.Uint64().Draw(t, "seed"),
 			Delay:    oneOf(t, "delay", 0, 100*time.Microsecond, 3*time.Millisecond),
 			MaxChunk: oneOf(t, "max chunk", 0, 25_000, 256<<10),
+			Moves:    oneOf(t, "moves", 0, 1, 20),
 			Capacity: oneOf(t, "capacity", 0, 1, 20_000),
 			Resume:   flip(t, "resume"), Lend: flip(t, "lend"), Split: flip(t, "split"), Direct: flip(t, "direct"), Unverified: seldom(t, "unverified"), Alias: seldom(t, "alias") && flip(t, "alias"),
 		},

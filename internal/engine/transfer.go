@@ -76,6 +76,7 @@ func (c *conn) beginChunk(h *wire.Header) {
 		c.Fail(wire.Violation("a chunk of %d bytes at offset %d does not continue its transfer", h.Size, h.Tag))
 		return
 	}
+	c.CountChunk(h.Size)
 	c.chunk = chunk{due: int(h.Size), filling: x, wantsAck: h.Flags&wire.WantAck != 0}
 }
 

@@ -8,7 +8,6 @@ package link
 
 import (
 	"crypto/x509"
-	"time"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 )
@@ -80,10 +79,9 @@ type Link interface {
 
 // Path describes a link to an operator. What the link does not know is zero.
 type Path struct {
-	Local, Remote string
-	RTT           time.Duration
-	Protocol      string // if it is not the engine's own
-	Certificates  []*x509.Certificate
+	driver.PathStats
+	Protocol     string // if it is not the engine's own
+	Certificates []*x509.Certificate
 }
 
 // Vectored is a Link that takes a chunk which lies in up to iovec.Most parts.

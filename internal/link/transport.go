@@ -16,6 +16,8 @@ type Host struct {
 	// Loop has the domain's lock, and the Wake that an armed transport calls.
 	Loop   *progress.Loop
 	Logger *slog.Logger
+	// Wake and Rearm stand for those of Loop.
+	Wake, Rearm func()
 }
 
 // Transport is the links of one domain. Poll and Arm need the lock. The other methods run without
@@ -51,6 +53,9 @@ type DialAttr struct {
 	// Timeout bounds the attempt. Patience bounds instead the wait for an answer from a peer that
 	// was reached and may be C libfabric, or a listener whose program has yet to accept.
 	Timeout, Patience time.Duration
+	// Others are further names of the same peer, from its Route. Joining says that the dial is of that Route.
+	Others  []string
+	Joining bool
 	// PeerTimeout is the endpoint's, for a Remote link.
 	PeerTimeout time.Duration
 }

@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/go-ofi/gofabric/internal/fault"
+import (
+	"strings"
+
+	"github.com/go-ofi/gofabric/internal/fault"
+)
 
 // Token names a session. It is random, and known to the session's two ends alone.
 type Token [16]byte
@@ -8,11 +12,12 @@ type Token [16]byte
 // Verb is what a Hello asks or answers.
 type Verb uint8
 
-// The dialler asks with one of the first three, and the acceptor answers with one of the rest.
+// The dialler asks with one of the first four, and the acceptor answers with one of the rest.
 const (
 	Open   Verb = iota + 1 // a new session
 	Resume                 // a session that it opened, and that has lost its link
 	Rejoin                 // one that it accepted
+	Join                   // a further link for a session; Token proves that session, and Generation is the link's purpose
 	Accept
 	Refuse // for good; Text is the reason
 	Retry  // not now; Text is the reason
@@ -31,13 +36,24 @@ type Hello struct {
 	Generation, Received uint64
 	// Text is the sender's canonical name, or a reason.
 	Text string
+	// Paths are the sender's other names, in an Open and its answer.
+	Paths []string
 }
 
-const helloLen = 64
+const (
+	helloLen = 64
+	// maxHelloText has room for a name and its paths, each on a line.
+	maxHelloText = 2048
+)
 
 // Append encodes h as a frame.
 func (h Hello) Append(b []byte) []byte {
-	text := Shorten(h.Text, MaxPrivateData)
+	text := strings.ReplaceAll(Shorten(h.Text, MaxPrivateData), "\n", " ")
+	for _, path := range h.Paths {
+		if len(text)+len(path) < maxHelloText {
+			text += "\n" + path
+		}
+	}
 	header := Header{Kind: hello, Len: helloLen + len(text), Size: uint64(helloLen + len(text))}
 	b = header.Append(b)
 	for _, word := range [...]uint64{uint64(h.Verb), h.ID, h.Generation, h.Received} {
@@ -53,11 +69,15 @@ func ParseHello(b []byte) (h Hello, n int, err error) {
 	if n == 0 {
 		return h, 0, err
 	}
-	if header.Kind != hello || len(body) < helloLen || len(body) > helloLen+MaxPrivateData {
+	if header.Kind != hello || len(body) < helloLen || len(body) > helloLen+maxHelloText {
 		return h, 0, Violation("its first frame is no hello")
+	}
+	lines := strings.Split(string(body[helloLen:]), "\n")
+	for _, path := range lines[1:] {
+		h.Paths = append(h.Paths, fault.Text(path))
 	}
 	return Hello{
 		Verb: Verb(body[0]), ID: le.Uint64(body[8:]), Generation: le.Uint64(body[16:]), Received: le.Uint64(body[24:]),
-		Token: Token(body[32:]), Replaces: Token(body[48:]), Text: fault.Text(string(body[helloLen:])),
+		Token: Token(body[32:]), Replaces: Token(body[48:]), Text: fault.Text(Shorten(lines[0], MaxPrivateData)), Paths: h.Paths,
 	}, n, nil
 }

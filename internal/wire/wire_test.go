@@ -62,7 +62,7 @@ func TestHandshakesAndHellosSurviveTheWire(t *testing.T) {
 	}
 	want := Hello{Verb: Resume, ID: 1, Token: Token{2, 15: 3}, Replaces: Token{4, 15: 5}, Generation: 6, Received: 7, Text: "name"}
 	b := want.Append(nil)
-	if got, n, err := ParseHello(append(b, "next"...)); err != nil || n != len(b) || got != want {
+	if got, n, err := ParseHello(append(b, "next"...)); err != nil || n != len(b) || !cmp.Equal(got, want) {
 		t.Errorf("%+v came as %+v, of %d bytes: %v", want, got, n, err)
 	}
 	if got, _, _ := ParseHello(Hello{Text: "a\nb"}.Append(nil)); strings.Contains(got.Text, "\n") {

@@ -55,8 +55,12 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	return []driver.Info{info}, nil
 }
 
-func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
-	return engine.NewDomain(info, a, openTransport)
+func (p provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	return engine.NewDomain(info, a, p)
+}
+
+func (provider) OpenTransport(_ driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
+	return openTransport(host)
 }
 
 func (provider) Listen(_ driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

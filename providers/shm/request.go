@@ -50,7 +50,7 @@ func (r *request) Accept(to link.Transport, h wire.Handshake) (link.Link, error)
 }
 
 func (r *request) prepare(to link.Transport) (*conn, error) {
-	t, ok := to.(*transport)
+	t, ok := link.As[*transport](to)
 	if !ok {
 		return nil, fault.Invalid("the request came to an shm listener, and the domain is of another provider")
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/bufpool"
+	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/iovec"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/wire"
@@ -29,11 +30,17 @@ type socket interface {
 	backlog() int
 	// arrived is cpeer.Stream's Arrived, as far as it can be told.
 	arrived() bool
-	// roundTrip returns the kernel's estimate, or 0.
-	roundTrip() time.Duration
+	status() status
 	want(read, write bool)
 	closeWrite()
 	close()
+}
+
+// status is what the kernel says of a socket, or zero.
+type status struct {
+	roundTrip    time.Duration
+	awaited      bool // the peer's host owes an answer
+	acknowledged uint64
 }
 
 // vectoredSocket is one that moves many parts in one system call.
@@ -71,11 +78,16 @@ func (s *stream) Limits() link.Limits {
 }
 
 func (s *stream) Path() link.Path {
-	path := link.Path{Local: s.seen.local.String(), Remote: s.from.String(), RTT: s.socket.roundTrip()}
+	path := link.Path{PathStats: driver.PathStats{Local: s.seen.local.String(), Remote: s.from.String(), RTT: s.socket.status().roundTrip}}
 	if s.credentials != nil {
 		path.Certificates = s.credentials.chain
 	}
 	return path
+}
+
+func (s *stream) Awaited() (awaited bool, acknowledged uint64) {
+	now := s.socket.status()
+	return now.awaited, now.acknowledged
 }
 
 func (s *stream) Start(sink link.Sink) error {
@@ -140,7 +152,7 @@ func (s *stream) Soon(work func()) {
 			work()
 		}
 	})
-	t.host.Loop.Rearm()
+	t.host.Rearm()
 }
 
 func (s *stream) Close() {

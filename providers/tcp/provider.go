@@ -38,10 +38,12 @@ func (provider) Discover(ctx context.Context, h driver.Hints) ([]driver.Info, er
 	return table.Discover(ctx, like, h, ifaceSetting)
 }
 
-func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
-	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) {
-		return newTransport(info, host, a.TLS)
-	})
+func (p provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	return engine.NewDomain(info, a, p)
+}
+
+func (provider) OpenTransport(info driver.Info, a driver.DomainAttr, host link.Host) (link.Transport, error) {
+	return newTransport(info, host, a.TLS)
 }
 
 func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

@@ -92,7 +92,7 @@ func (r *request) SetPeerTimeout(d time.Duration) { r.peerTimeout = d }
 func (r *request) Data() []byte                   { return r.handshake.Data }
 
 func (r *request) Accept(t link.Transport, h wire.Handshake) (link.Link, error) {
-	own, ok := t.(*transport)
+	own, ok := link.As[*transport](t)
 	if !ok {
 		r.close()
 		return nil, fault.Invalid("a tcp request needs a tcp domain")

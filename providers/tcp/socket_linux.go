@@ -198,12 +198,13 @@ func lasting(errno unix.Errno) error {
 func (*rawSocket) backlog() int  { return 0 }
 func (s *rawSocket) closeWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
 
-func (s *rawSocket) roundTrip() time.Duration {
+func (s *rawSocket) status() status {
 	info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 	if err != nil {
-		return 0
+		return status{}
 	}
-	return time.Duration(info.Rtt) * time.Microsecond
+	awaited := info.Unacked > 0 || info.Probes > 0 || info.Notsent_bytes > 0 && info.Snd_wnd >= info.Snd_mss
+	return status{time.Duration(info.Rtt) * time.Microsecond, awaited, info.Bytes_acked}
 }
 
 func (s *rawSocket) arrived() bool {

@@ -287,4 +287,4 @@ func (r *relay) close() {
 	_ = bare(r.conn).Close()
 }
 
-func (*relay) roundTrip() time.Duration { return 0 }
+func (*relay) status() status { return status{} }

@@ -36,12 +36,12 @@ func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Tr
 		return nil, err
 	}
 	t := &transport{info: info, host: host, input: make([]byte, inputSize)}
-	t.relays.wake = host.Loop.Wake
+	t.relays.wake = host.Wake
 	if t.tls, err = mutual(config); err != nil {
 		return nil, err
 	}
 	if !o.portable {
-		if t.poller, err = newPoller(host.Loop.Wake); err != nil {
+		if t.poller, err = newPoller(host.Wake); err != nil {
 			return nil, fault.Remedy(err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
@@ -113,7 +114,7 @@ func (c *conn) Limits() link.Limits {
 }
 
 func (c *conn) Path() link.Path {
-	return link.Path{Local: c.id.Local().String(), Remote: c.id.Remote().String()}
+	return link.Path{PathStats: driver.PathStats{Local: c.id.Local().String(), Remote: c.id.Remote().String()}}
 }
 
 func (c *conn) Identify(name string) (link.Identity, error) {

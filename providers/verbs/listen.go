@@ -150,7 +150,7 @@ func (d *dial) reject(h wire.Handshake) error {
 var errDiallerLeft = errors.New("the dialler has given up")
 
 func (d *dial) Accept(to link.Transport, h wire.Handshake) (link.Link, error) {
-	t, ours := to.(*transport)
+	t, ours := link.As[*transport](to)
 	if device := d.id.Device(); !ours || device != t.home.device {
 		d.Refuse("it was accepted on the wrong device")
 		return nil, fault.Invalid("the request came to RDMA device %s; accept it in a domain of that device", device)

@@ -70,12 +70,16 @@ func homeOf(info driver.Info) (home, error) {
 	return *found, nil
 }
 
-func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+func (p provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	return engine.NewDomain(info, a, p)
+}
+
+func (provider) OpenTransport(info driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
 	at, err := homeOf(info)
 	if err != nil {
 		return nil, err
 	}
-	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) { return openTransport(at, host) })
+	return openTransport(at, host)
 }
 
 func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

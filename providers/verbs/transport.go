@@ -88,7 +88,7 @@ func newTransport(domain *rdma.Domain, at home, host link.Host) (*transport, err
 		salt: rand.Uint64(), conns: make(map[uint32]*conn), //nolint:gosec // the salt is no secret
 	}
 	t.closing, t.end = context.WithCancel(context.Background())
-	if err := t.open(); err != nil {
+	if err := t.open(host.Wake); err != nil {
 		_ = t.Close()
 		return nil, err
 	}
@@ -96,11 +96,11 @@ func newTransport(domain *rdma.Domain, at home, host link.Host) (*transport, err
 }
 
 // open makes all that the first link needs, so that a low memlock limit shows at once.
-func (t *transport) open() (err error) {
+func (t *transport) open(wake func()) (err error) {
 	if t.tuning, err = newTuning(t.domain.Device); err != nil {
 		return err
 	}
-	if t.events, err = epoll.New(t.loop.Wake); err != nil {
+	if t.events, err = epoll.New(wake); err != nil {
 		return err
 	}
 	if err := t.events.Add(t.domain.FD(), unix.EPOLLIN, t); err != nil {

@@ -100,8 +100,8 @@ func openAtOnce(s *side) {
 	s.A(func() {
 		h := s.Hints()
 		h.Dest = name
-		// A bridge's scheme does not say which of its providers is meant.
-		if !strings.Contains(h.Provider, ":") {
+		// A bridge's scheme does not say which of its providers is meant, and auto has tcp's.
+		if strings.HasPrefix(name, h.Provider+"://") {
 			h.Provider = ""
 		}
 		open(h)

@@ -47,14 +47,30 @@ func (q *query) reach(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "%v is alive\n    type: an RDM endpoint\n", peer)
-	for _, p := range ep.Peers() {
+	for _, p := range settled(ctx, ep) {
 		fmt.Fprintf(out, "    protocol: %s\n", p.Protocol)
 		for _, path := range p.Paths {
+			if path.Err != nil {
+				fmt.Fprintf(out, "    not used: %s to %s: %v\n", path.Provider, path.Remote, path.Err)
+				continue
+			}
 			fmt.Fprintf(out, "    path: %s from %s to %s\n    round trip: %v\n", path.Provider, path.Local, path.Remote, path.RTT.Round(time.Microsecond))
 		}
 	}
 	fmt.Fprintf(out, "    connected in: %v\n", took)
 	return nil
+}
+
+// settled returns the peers, once a provider that has several paths has had a moment to try them.
+func settled(ctx context.Context, ep *fabric.Endpoint) []fabric.PeerStats {
+	if peers := ep.Peers(); len(peers) == 0 || len(peers[0].Paths) < 2 {
+		return peers
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(300 * time.Millisecond):
+	}
+	return ep.Peers()
 }
 
 func (q *query) openProbe(ctx context.Context, timeout time.Duration) (*fabric.Endpoint, error) {

@@ -75,16 +75,20 @@ func (d *Directory) answerHello(g *greeting, h wire.Hello) {
 		d.answerResume(g, h)
 		return
 	}
+	if h.Verb == wire.Join {
+		d.answerJoin(g, h)
+		return
+	}
 	identity, err := g.link.Identify(h.Text)
 	if err == nil && (h.Verb != wire.Open || h.ID == 0) {
 		err = wire.Violation("its hello is malformed")
 	}
-	in := &introduction{Identity: identity, id: h.ID, token: h.Token, replaces: h.Replaces}
+	in := &introduction{Identity: identity, id: h.ID, token: h.Token, replaces: h.Replaces, paths: h.Paths}
 	answer := wire.Hello{Verb: wire.Refuse}
 	if err != nil {
 		answer.Text = err.Error()
 	} else if answer.Text = d.refusal(in); answer.Text == "" {
-		d.accepted(g, in, wire.Hello{Verb: wire.Accept, ID: d.id, Text: d.name}.Append(nil))
+		d.accepted(g, in, wire.Hello{Verb: wire.Accept, ID: d.id, Text: d.name, Paths: d.paths}.Append(nil))
 		return
 	}
 	if answer.Text == reasonClosing { // its successor may be about to start
@@ -162,7 +166,7 @@ func (d *Directory) accepted(g *greeting, in *introduction, answer []byte) {
 	}
 	p.standApart(in.Name)
 	c.SetRoundTrip(g.took())
-	g.handOver(c.Session)
+	g.handOver(c.Sink())
 	c.arbitrate(in)
 }
 

@@ -31,6 +31,7 @@ type conn struct {
 	sessionEnd
 	via string // link.Adapted.Via
 	resumer
+	routing *routing // or nil
 }
 
 // sessionEnd names one end of a session. An endpoint that sends to itself has both.
@@ -45,6 +46,7 @@ type introduction struct {
 	id              uint64
 	token, replaces wire.Token
 	adapted         *link.Adapted
+	paths           []string
 }
 
 func (in *introduction) entitledTo(name string) bool { return in.Covers == nil || in.Covers(name) }
@@ -87,6 +89,7 @@ func (p *Peer) introduce(l link.Link, preface []byte, in *introduction, dialled 
 	if c.Limits().Resumable {
 		d.byToken[c.sessionEnd] = c
 	}
+	c.startRoute(in)
 	return c
 }
 
@@ -123,6 +126,7 @@ func (c *conn) open() {
 	if c.Open(); c.peer.current == c {
 		c.peer.stopDialling()
 	}
+	c.Watched()
 }
 
 // Heard implements session.Owner.
@@ -143,6 +147,7 @@ func (c *conn) Retired() {
 func (c *conn) Ended(cause error) {
 	p, d := c.peer, c.peer.dir
 	c.stopResuming()
+	c.stopRoute()
 	d.sessions--
 	if d.byToken[c.sessionEnd] == c {
 		delete(d.byToken, c.sessionEnd)

@@ -25,6 +25,8 @@ type effort struct {
 	record   *addr.Record // that was posted to, or nil for one that resumes a session
 	at       string       // the canonical name that has answered, or is to
 	deadline *uptime.Timer
+	others   []string // more names that are known to reach the peer
+	joining  bool
 	backoff  time.Duration
 	cause    error  // of the last failure
 	cancel   func() // ends the attempt under way; nil between attempts
@@ -62,7 +64,7 @@ func (d *Directory) dial(k *effort, a attempt) {
 	delay, timeout := k.backoff, max(k.deadline.Left()-k.backoff, d.PeerTimeout/20)
 	attr := link.DialAttr{
 		Name: k.name(), Own: wire.Handshake{Type: driver.RDM}, From: d.listener,
-		Timeout: timeout, Patience: max(a.patience, timeout), PeerTimeout: d.PeerTimeout,
+		Timeout: timeout, Patience: max(a.patience, timeout), PeerTimeout: d.PeerTimeout, Others: k.others, Joining: k.joining,
 	}
 	if k.record != nil {
 		attr.Host = k.record.Host()
@@ -169,13 +171,13 @@ func (p *Peer) open(k *effort) {
 	d, token := p.dir, newToken()
 	a := attempt{
 		hello: func() wire.Hello {
-			return wire.Hello{Verb: wire.Open, ID: d.id, Token: token, Replaces: p.gaveUp, Text: d.name}
+			return wire.Hello{Verb: wire.Open, ID: d.id, Token: token, Replaces: p.gaveUp, Text: d.name, Paths: d.paths}
 		},
 		answered: func(g *greeting, answer wire.Hello) {
 			if identity, err := g.link.Identify(answer.Text); err != nil {
 				g.fail(err)
 			} else {
-				p.dialled(g, &introduction{Identity: identity, id: answer.ID, token: token})
+				p.dialled(g, &introduction{Identity: identity, id: answer.ID, token: token, paths: answer.Paths})
 			}
 		},
 		adapted: func(g *greeting, a *link.Adapted) { p.dialled(g, &introduction{id: a.ID, adapted: a}) },
@@ -225,7 +227,7 @@ func (p *Peer) dialled(g *greeting, in *introduction) {
 	if in.Verified && in.entitledTo(in.Name) {
 		owner.claim(in.Name, false)
 	}
-	g.handOver(c.Session)
+	g.handOver(c.Sink())
 	c.arbitrate(in)
 }
 

@@ -44,6 +44,7 @@ type Directory struct {
 	// An RDM endpoint has these.
 	id        uint64
 	name      string
+	paths     []string
 	listener  driver.Listener
 	byID      map[uint64]*Peer
 	byToken   map[sessionEnd]*conn // those that can resume
@@ -69,6 +70,9 @@ func (d *Directory) Listen() (name string, err error) {
 	})
 	if err == nil {
 		d.name = d.listener.Name()
+		if router, ok := d.Transport.(link.Router); ok {
+			d.paths = router.Paths(d.listener)
+		}
 	}
 	return d.name, err
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/list"
 	"github.com/go-ofi/gofabric/internal/uptime"
@@ -131,9 +130,9 @@ func (g *greeting) finish() bool {
 }
 
 // handOver ends the greeting, whose link s has taken, and gives s what came after the hello.
-func (g *greeting) handOver(s *session.Session) {
+func (g *greeting) handOver(s link.Sink) {
 	if g.finish(); len(g.in) > 0 {
-		s.Sink().Deliver(g.in)
+		s.Deliver(g.in)
 	}
 	if g.down != nil {
 		s.Down(g.down)

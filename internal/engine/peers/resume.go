@@ -39,7 +39,9 @@ func (c *conn) Suspended() {
 	if c.brokeAt = time.Now(); c.name == "" {
 		return
 	}
-	c.effort = &effort{at: c.name}
+	if c.effort = (&effort{at: c.name}); c.routing != nil {
+		c.effort.others = c.routing.route.Others()
+	}
 	if !c.dialled {
 		c.effort.backoff = min(headStart+4*c.RoundTrip(), d.PeerTimeout/4)
 	}
@@ -115,7 +117,7 @@ func (c *conn) resume(g *greeting, answer []byte, generation, received uint64) {
 	c.stopResuming()
 	c.generation = generation
 	c.Resume(g.link, answer, received)
-	g.handOver(c.Session)
+	g.handOver(c.Sink())
 	c.peer.dir.Logger.Info("connection resumed", "peer", c.peer.Name())
 }
 

@@ -109,6 +109,9 @@ func (s *Session) Acknowledge(count uint32) bool {
 	if s.acked += newly; s.unwritten > 0 {
 		s.trimLog()
 	}
+	if s.move != nil {
+		s.Wake()
+	}
 	return true
 }
 

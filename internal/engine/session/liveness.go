@@ -37,7 +37,7 @@ type life struct {
 
 	remote    link.Remote // the link, if it is one
 	roundTrip time.Duration
-	path      *link.Path // of the link that has broken
+	path      *link.Path // of the last link
 }
 
 // SetRoundTrip gives s an estimate, for a link that has none.
@@ -52,7 +52,9 @@ func (s *Session) Path() link.Path {
 		return *s.path
 	}
 	path := s.link.Path()
-	path.RTT = cmp.Or(path.RTT, s.roundTrip)
+	if path.RTT = cmp.Or(path.RTT, s.roundTrip); path.Certificates == nil && s.path != nil {
+		path.Certificates = s.path.Certificates // which have admitted the peer
+	}
 	return path
 }
 
@@ -69,6 +71,9 @@ func (s *Session) Watch() {
 	}
 }
 
+// Busy reports whether it is being timed.
+func (s *Session) Busy() bool { return s.watched }
+
 func (s *Session) startWatching() {
 	if s.ended {
 		return
@@ -76,6 +81,7 @@ func (s *Session) startWatching() {
 	s.watched, s.heard, s.probing, s.silence = true, true, false, 0
 	k := &s.group.ticker
 	k.watched[s] = struct{}{}
+	s.owner.Watched()
 	if interval := s.tickInterval(); k.interval == 0 || interval < k.interval {
 		k.carried += min(time.Since(k.setAt), k.interval)
 		s.group.setTicker(interval)

@@ -83,6 +83,10 @@ func (b *block) dropParts() {
 
 // write offers a link what follows the first done bytes of b.
 func (b *block) write(l link.Link, done int) (n int, borrowed bool) {
+	vectored, ok := l.(link.Vectored)
+	if !ok && b.parts != nil { // the session has had another link
+		b.giveBack()
+	}
 	frames, skip := b.frames[min(done, len(b.frames)):], max(0, done-len(b.frames))
 	if b.parts == nil {
 		return l.Write(frames, b.chunk[skip:])
@@ -90,7 +94,7 @@ func (b *block) write(l link.Link, done int) (n int, borrowed bool) {
 	rest := block{parts: partLists.Get().(*partList)}
 	defer rest.dropParts()
 	rest.parts.list = iovec.AppendRange(rest.parts.list, b.parts.list, skip, b.size)
-	return l.(link.Vectored).WriteParts(frames, rest.parts.list)
+	return vectored.WriteParts(frames, rest.parts.list)
 }
 
 // ownCopy is the lender of a chunk that has been copied.
@@ -149,6 +153,7 @@ func (s *Session) checkLogFull() {
 func (s *Session) Lend(h *wire.Header, chunk []byte, parts [][]byte, lender Lender, term Term) {
 	s.beginFrame(h, 0)
 	b := s.seal()
+	s.chunkBytes += h.Size
 	if b.size, b.lender, b.term = int(h.Size), lender, term; len(parts) == 0 {
 		b.chunk = chunk[:b.size]
 	} else {
@@ -172,6 +177,9 @@ func (s *Session) writeLog() bool {
 		s.preface = nil
 	}
 	for s.unwritten < s.log.Len() {
+		if s.held() {
+			return false
+		}
 		b := s.log.At(s.unwritten)
 		done := int(s.written - b.start)
 		n, borrowed := b.write(s.link, done)
@@ -292,7 +300,14 @@ func (s *Session) Recall(meant func(Lender) bool) {
 
 // RecallFromLink is link.Link.Recall.
 func (s *Session) RecallFromLink(what link.Loan) {
-	s.link.Recall(what)
+	switch m := s.move; {
+	case m == nil || what == link.Outgoing:
+		s.link.Recall(what)
+	case m.in:
+		m.next.link.Recall(what)
+	case m.old.link != nil:
+		m.old.link.Recall(what)
+	}
 	s.group.Rearm()
 }
 

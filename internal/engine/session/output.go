@@ -31,13 +31,14 @@ type output struct {
 	behind       bool // it has, or will have, some bytes to take then
 	coalescer
 
-	buffer    *bufpool.Buffer // that batch lies in
-	preface   []byte
-	buffered  link.Buffered // or nil
-	others    fifo.Queue[span]
-	pinged    uint64 // the number of the last ping
-	chunkLen  int
-	stalledAt time.Time
+	buffer     *bufpool.Buffer // that batch lies in
+	preface    []byte
+	buffered   link.Buffered // or nil
+	others     fifo.Queue[span]
+	pinged     uint64 // the number of the last ping
+	chunkLen   int
+	stalledAt  time.Time
+	chunkBytes uint64 // both ways
 	replayLog
 }
 
@@ -66,6 +67,12 @@ func (s *Session) HasLeft(position uint64) bool {
 func (s *Session) HasRoom() bool {
 	return !s.stalled && !s.logFull && (!s.limits.Serial || s.buffered.Backlog() == 0)
 }
+
+// CountChunk adds one that is arriving to ChunkBytes.
+func (s *Session) CountChunk(size uint64) { s.chunkBytes += size }
+
+// ChunkBytes counts the bytes of long payloads, both ways.
+func (s *Session) ChunkBytes() uint64 { return s.chunkBytes }
 
 // ChunkLen returns the length for the next chunk.
 func (s *Session) ChunkLen() int { return s.chunkLen }
@@ -174,7 +181,7 @@ func (s *Session) batchIsDue() bool { return s.Position()-s.written >= uint64(s.
 
 // write hands the link all that it will take, up to the end of the batch and then of a payload that has room there.
 func (s *Session) write(payload []byte) {
-	if s.stalled || (s.written < s.batchStart || s.preface != nil) && !s.writeLog() {
+	if s.stalled || (s.written < s.batchStart || s.preface != nil) && !s.writeLog() || s.held() {
 		s.batch = append(s.batch, payload...)
 		return
 	}

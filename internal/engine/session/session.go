@@ -25,6 +25,8 @@ type Handler interface {
 	Work() Work
 	// Opened says that operations may flow.
 	Opened()
+	// Relinked says that there is another link.
+	Relinked()
 	// PeerClosing says that the peer takes no new operations.
 	PeerClosing()
 	// Retired says that the peer has said goodbye, while this was its current session.
@@ -48,6 +50,8 @@ const (
 type Owner interface {
 	// Heard says that the peer has spoken on a session that is not open.
 	Heard()
+	// Watched says that the peer's silence is timed from now on.
+	Watched()
 	// Suspended says that the link has broken, and that the session waits for Resume.
 	Suspended()
 	// Retired follows Handler.Retired.
@@ -70,6 +74,7 @@ type Session struct {
 	owner     Owner
 	limits    link.Limits
 	dirtyNode list.Node[Session]
+	move      *move // or nil
 
 	speaking bool  // this end may send frames
 	current  bool  // the peer's transmits take it
@@ -100,12 +105,26 @@ func (s *Session) attach(l link.Link, preface []byte) {
 	s.link, s.preface, s.stalled, s.behind, s.down = l, preface, false, true, nil
 	s.buffered, _ = l.(link.Buffered)
 	s.remote, _ = l.(link.Remote)
-	l.Redirect(s.handler)
+	switch m := s.move; {
+	case m == nil:
+		l.Redirect(s.handler)
+	case !m.out:
+		m.old.link = l
+		l.Redirect(m.old)
+	}
 	s.Wake()
 }
 
+// Handler returns what Init was given.
+func (s *Session) Handler() Handler { return s.handler }
+
 // Sink returns where the link's bytes go, for those that came before Start or Resume.
-func (s *Session) Sink() link.Sink { return s.handler }
+func (s *Session) Sink() link.Sink {
+	if s.move != nil {
+		return s.move.old
+	}
+	return s.handler
+}
 
 // Link returns the link, or nil while s is suspended.
 func (s *Session) Link() link.Link { return s.link }
@@ -218,6 +237,9 @@ func (s *Session) Serve() {
 		s.behind = false
 		s.write(nil)
 	}
+	if s.move != nil {
+		s.stepMove()
+	}
 	if s.speaking && s.handler.Pump() {
 		s.Wake()
 	}
@@ -246,10 +268,13 @@ func (s *Session) Suspend(cause error) {
 	}
 	path := s.Path()
 	s.path = &path
+	stillRead := s.suspendMove()
 	s.link.Close()
 	s.link, s.buffered, s.down, s.lastDown, s.stalled, s.blocked = nil, nil, nil, cause, true, true
 	s.remote = nil
-	s.handler.Placed(0)
+	if !stillRead {
+		s.handler.Placed(0)
+	}
 	s.Watch()
 	s.owner.Suspended()
 }
@@ -264,6 +289,7 @@ func (s *Session) Resume(l link.Link, preface []byte, received uint64) {
 	s.rewind(received)
 	s.heard, s.lastDown = true, nil
 	s.attach(l, preface)
+	s.handler.Relinked()
 }
 
 // Abandon ends a session that cannot be resumed, with the cause of its link's end.
@@ -278,6 +304,9 @@ var errHungUp = errors.New("it hung up without closing its endpoint; it may have
 func (s *Session) End(cause error) {
 	if s.ended {
 		return
+	}
+	if s.move != nil {
+		s.abandonMove()
 	}
 	if s.link != nil {
 		s.link.Close()

@@ -30,6 +30,7 @@ type Faults struct {
 	Direct     bool          // links may Put and Get
 	Unverified bool          // a dialler's name is not vouched for, as behind NAT
 	Alias      bool          // a dialler is also known by its name and "/alias"
+	Moves      int           // how often a session that can resume goes to a new link
 	Breach     Breach
 }
 

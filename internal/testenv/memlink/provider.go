@@ -32,11 +32,13 @@ func (provider) Discover(_ context.Context, h driver.Hints) ([]driver.Info, erro
 	return []driver.Info{{Provider: Provider, Domain: h.Domain, Source: h.Source, Type: h.Type, Caps: engine.Caps, Limits: engine.Limits}}, nil
 }
 
-func (provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
-	return engine.NewDomain(info, a, func(owner link.Host) (link.Transport, error) {
-		h := hostOf(info.Domain)
-		return &transport{host: h, network: h.network, wake: owner.Loop.Wake, regions: make(map[uint64]*memory)}, nil
-	})
+func (p provider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	return engine.NewDomain(info, a, p)
+}
+
+func (provider) OpenTransport(info driver.Info, _ driver.DomainAttr, owner link.Host) (link.Transport, error) {
+	h := hostOf(info.Domain)
+	return &transport{host: h, network: h.network, wake: owner.Wake, regions: make(map[uint64]*memory)}, nil
 }
 
 func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

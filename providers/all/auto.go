@@ -1,0 +1,3 @@
+package all
+
+import _ "github.com/go-ofi/gofabric/providers/auto" // registers itself

@@ -1,0 +1,13 @@
+// Package auto is a provider that reaches each peer in the best way: a neighbour by shm, a host with RDMA by verbs,
+// and any other by tcp, over every card that the two share. Importing it registers the provider "auto", which is
+// used only when it is asked for by name.
+//
+// Its names are tcp's, and peers meet over tcp, so a tcp endpoint or a C program is a peer like any other. MSG
+// endpoints stay on tcp.
+package auto
+
+import ( // their transports are opened through the registry
+	_ "github.com/go-ofi/gofabric/providers/shm"
+	_ "github.com/go-ofi/gofabric/providers/tcp"
+	_ "github.com/go-ofi/gofabric/providers/verbs"
+)

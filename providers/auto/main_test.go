@@ -1,0 +1,22 @@
+package auto
+
+import (
+	"log"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/go-ofi/gofabric/fabtests"
+	"github.com/go-ofi/gofabric/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	if size, err := strconv.Atoi(os.Getenv(agentVariable)); err != nil {
+		testenv.Main(m)
+	} else if err := runAgent(size, os.Stdin); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// Its sessions start on tcp, and on Linux move to shm while each case runs.
+func TestConformance(t *testing.T) { fabtests.Test(t, fabtests.Config{Provider: providerName}) }
