@@ -52,7 +52,7 @@ func (p *riggedProvider) OpenDomain(info driver.Info, a driver.DomainAttr) (driv
 	if err != nil {
 		return nil, err
 	}
-	return engine.NewDomain(info, a, func(host link.Host) (link.Transport, error) {
+	return engine.NewDomain(info, a, opener(func(host link.Host) (link.Transport, error) {
 		domain, err := rdma.Open(at.device)
 		if err != nil {
 			return nil, err
@@ -62,7 +62,7 @@ func (p *riggedProvider) OpenDomain(info driver.Info, a driver.DomainAttr) (driv
 		}
 		p.opened, err = newTransport(domain, at, host)
 		return p.opened, err
-	})
+	}))
 }
 
 // node is an RDM endpoint in a domain of its own.
@@ -182,4 +182,10 @@ func collectGarbage(t *testing.T) {
 			}
 		}
 	})
+}
+
+type opener func(link.Host) (link.Transport, error)
+
+func (open opener) OpenTransport(_ driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
+	return open(host)
 }
