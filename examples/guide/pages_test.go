@@ -37,7 +37,7 @@ func read(t *testing.T, path string) string {
 // TestGuideShowsRealCode wants each block of Go to name a file, and to be a run of that file's lines.
 func TestGuideShowsRealCode(t *testing.T) {
 	blocks := 0
-	for _, page := range []string{"docs/guide.md", "docs/fabnet.md", "docs/group.md"} {
+	for _, page := range []string{"docs/guide.md", "docs/fabnet.md", "docs/group.md", "docs/rpc.md"} {
 		for _, match := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
 			blocks++
 			if source, code := match[1], match[2]; source == "" {
