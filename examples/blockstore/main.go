@@ -1,7 +1,6 @@
-// Blockstore shows what remote memory access is for. A client's request holds no data, only a handle on its
-// buffer. The server reads that buffer straight into a block, or writes a block straight into it, when it is
-// ready to. So one spare block is all the staging memory, however many clients ask at once, and on RDMA hardware the
-// client's CPU moves nothing.
+// Blockstore is a storage service on package rpc. A client's request holds no data, only a loan of its buffer.
+// The server pulls that buffer straight into a block, or pushes a block straight into it, when it is ready to.
+// So a few spare blocks are all the staging memory, however many clients ask at once.
 //
 //	blockstore -listen :7000
 //	blockstore server:7000 put 3 < file
@@ -23,29 +22,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-ofi/gofabric/fabric"
 	_ "github.com/go-ofi/gofabric/providers/all"
+	"github.com/go-ofi/gofabric/rpc"
 )
 
 const (
 	blockSize  = 4 << 20
 	blockCount = 16
-	// maxMessage is the room for a request or a reply.
-	maxMessage = 1024
 	timeout    = time.Minute
 )
-
-type request struct {
-	Put    bool
-	Block  int
-	Buffer fabric.Remote
-	Len    int // of the data for a put
-}
-
-type reply struct {
-	Len int
-	Err string
-}
 
 func main() {
 	log.SetFlags(0)
@@ -67,10 +52,7 @@ func run(ctx context.Context, listen string, args []string) error {
 	} else if listen != "" || len(args) != 3 {
 		return usage
 	}
-	block, err := strconv.Atoi(args[2])
-	if err != nil {
-		return usage
-	}
+	address, block := args[0], args[2]
 	switch strings.ToLower(args[1]) {
 	case "put":
 		data, err := io.ReadAll(io.LimitReader(os.Stdin, blockSize+1))
@@ -79,15 +61,31 @@ func run(ctx context.Context, listen string, args []string) error {
 		} else if len(data) > blockSize {
 			return fmt.Errorf("the input is longer than a block of %d bytes", blockSize)
 		}
-		_, err = call(ctx, args[0], request{Put: true, Block: block, Len: len(data)}, data)
+		_, err = call(ctx, address, "put", block, rpc.Bulk{Send: [][]byte{data}})
 		return err
 	case "get":
 		data := make([]byte, blockSize)
-		n, err := call(ctx, args[0], request{Block: block}, data)
-		if err == nil {
-			_, err = os.Stdout.Write(data[:n])
+		reply, err := call(ctx, address, "get", block, rpc.Bulk{Recv: [][]byte{data}})
+		if err != nil {
+			return err
 		}
+		n, err := strconv.Atoi(string(reply))
+		if err != nil || n < 0 || n > len(data) {
+			return fmt.Errorf("the server claims that the block has %.20q bytes", reply)
+		}
+		_, err = os.Stdout.Write(data[:n])
 		return err
 	}
 	return usage
+}
+
+func call(ctx context.Context, address, method, block string, b rpc.Bulk) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	client, err := rpc.Config{}.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := client.CallBulk(ctx, method, []byte(block), b)
+	return reply, errors.Join(err, client.Close())
 }

@@ -2,90 +2,83 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"log"
+	"strconv"
+	"sync"
 
-	"github.com/go-ofi/gofabric/av"
-	"github.com/go-ofi/gofabric/cq"
-	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/rpc"
 )
 
-// store has one block more than it offers, so that a put which fails half-way spoils nothing.
+// spareBlocks is how many puts move data at once.
+const spareBlocks = 4
+
+// A store takes each put into a spare block, so that one which fails half-way spoils nothing.
 type store struct {
-	ep     *fabric.Endpoint
-	blocks [blockCount][]byte
-	spare  []byte
+	blocks [blockCount]block
+	spares chan []byte
 }
 
-func serve(ctx context.Context, address string) (err error) {
-	ep, err := fabric.Open(ctx, fabric.Hints{Caps: fabric.CapRMA, Source: address})
-	if err != nil {
-		return err
-	}
-	// Peers get no access to this region. On verbs, transfers to and from it are not copied.
-	region, err := ep.Domain().Alloc((blockCount+1)*blockSize, fabric.RegionAttr{})
-	if err != nil {
-		return errors.Join(err, ep.Close())
-	}
-	defer func() { err = errors.Join(err, ep.Close(), region.Close()) }()
-	s := &store{ep: ep, spare: region.Bytes()[blockCount*blockSize:]}
+type block struct {
+	sync.RWMutex
+	data []byte
+}
+
+func serve(ctx context.Context, address string) error {
+	s := &store{spares: make(chan []byte, spareBlocks)}
 	for i := range s.blocks {
-		s.blocks[i] = region.Bytes()[i*blockSize:][:0]
+		s.blocks[i].data = make([]byte, 0, blockSize)
 	}
-	fmt.Println(ep.Name())
-
-	buf := make([]byte, maxMessage)
-	for {
-		entry, err := ep.Recv(ctx, buf, av.Any)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case err == nil:
-			err = s.answer(ctx, entry)
-		}
-		if err != nil {
-			log.Print(err) // it concerns one client
-		}
+	for range spareBlocks {
+		s.spares <- make([]byte, blockSize)
 	}
-}
-
-func (s *store) answer(ctx context.Context, entry cq.Entry) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if err := s.ep.Ready(ctx, entry.Source); err != nil {
-		log.Print(err) // an earlier session's loss does not concern this request
-	}
-	var r request
-	var answer reply
-	err := json.Unmarshal(entry.Buf, &r)
-	if err == nil {
-		answer.Len, err = s.transfer(ctx, entry.Source, r)
-	}
-	if err != nil {
-		answer.Err = fmt.Sprintf("%.300v", err)
-	}
-	message, err := json.Marshal(answer)
+	server, err := rpc.Config{}.Listen(ctx, address, map[string]rpc.Handler{"put": s.put, "get": s.get})
 	if err != nil {
 		return err
 	}
-	return s.ep.Send(ctx, message, entry.Source)
+	fmt.Println(server.Name())
+
+	<-ctx.Done()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return server.Shutdown(ctx)
 }
 
-func (s *store) transfer(ctx context.Context, client av.Addr, r request) (int, error) {
-	if r.Block < 0 || r.Block >= blockCount || r.Len < 0 || r.Len > blockSize {
-		return 0, fmt.Errorf("there are blocks 0 to %d, of up to %d bytes", blockCount-1, blockSize)
+func (s *store) find(r *rpc.Request) (*block, error) {
+	i, err := strconv.Atoi(string(r.Args))
+	if err != nil || i < 0 || i >= blockCount || r.SendLen > blockSize {
+		return nil, fmt.Errorf("there are blocks 0 to %d, of up to %d bytes", blockCount-1, blockSize)
 	}
-	op := fabric.Op{Kind: fabric.OpWrite, Peer: client, Remote: r.Buffer, Buf: s.blocks[r.Block]}
-	if r.Put {
-		op.Kind, op.Buf = fabric.OpRead, s.spare[:r.Len]
+	return &s.blocks[i], nil
+}
+
+func (s *store) put(ctx context.Context, r *rpc.Request) ([]byte, error) {
+	b, err := s.find(r)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := s.ep.Do(ctx, &op); err != nil {
-		return 0, err
+	var spare []byte
+	select {
+	case spare = <-s.spares:
+		defer func() { s.spares <- spare }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	if r.Put {
-		s.blocks[r.Block], s.spare = op.Buf, s.blocks[r.Block]
+	if err := r.Pull(ctx, 0, spare[:r.SendLen]); err != nil {
+		return nil, err
 	}
-	return len(op.Buf), nil
+	b.Lock()
+	defer b.Unlock()
+	b.data, spare = spare[:r.SendLen], b.data
+	return nil, nil
+}
+
+// get replies with the block's length.
+func (s *store) get(ctx context.Context, r *rpc.Request) ([]byte, error) {
+	b, err := s.find(r)
+	if err != nil {
+		return nil, err
+	}
+	b.RLock()
+	defer b.RUnlock()
+	return []byte(strconv.Itoa(len(b.data))), r.Push(ctx, 0, b.data)
 }

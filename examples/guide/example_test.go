@@ -109,6 +109,49 @@ func Example_background() {
 	// Output: urgent written true
 }
 
+func Example_serveAfterLoss() {
+	ctx := context.Background()
+	alice, bob, toBob, closeBoth := twoEndpoints(ctx)
+	defer closeBoth()
+	check(alice.Send(ctx, []byte("request"), toBob))
+
+	entry, err := bob.Recv(ctx, make([]byte, 64), av.Any)
+	check(err)
+	if err := bob.Ready(ctx, entry.Source); err != nil {
+		log.Print(err) // an earlier session's loss does not concern this request
+	}
+	check(bob.Send(ctx, []byte("reply"), entry.Source))
+
+	entry, err = alice.Recv(ctx, make([]byte, 64), toBob)
+	check(err)
+	fmt.Printf("%s\n", entry.Buf)
+	// Output: reply
+}
+
+func Example_scatteredPages() {
+	const pageSize = 2
+	ctx := context.Background()
+	alice, bob, toBob, closeBoth := twoEndpoints(ctx)
+	defer closeBoth()
+	pages := [][]byte{[]byte("aa"), []byte("bb"), []byte("cc")}
+	cache, err := bob.Domain().Register(bytes.Repeat([]byte("."), 6*pageSize), fabric.RegionAttr{RemoteWrite: true})
+	check(err)
+
+	op := fabric.Op{Kind: fabric.OpWrite, Peer: toBob}
+	for i, slot := range []uint64{5, 0, 2} {
+		op.Vec = append(op.Vec, pages[i])
+		op.Pieces = append(op.Pieces, fabric.Piece{Remote: cache.Remote(), Offset: slot * pageSize, Len: pageSize})
+	}
+	_, err = alice.Do(ctx, &op)
+	check(err)
+
+	check(alice.Send(ctx, nil, toBob))
+	_, err = bob.Recv(ctx, nil, av.Any)
+	check(err)
+	fmt.Printf("%s\n", cache.Bytes())
+	// Output: bb..cc....aa
+}
+
 func Example_queues() {
 	ctx := context.Background()
 	alice, bob, toBob, closeBoth := twoEndpoints(ctx)
