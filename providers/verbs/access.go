@@ -15,14 +15,23 @@ type access struct {
 	opcode  rdma.Opcode
 	watched bool
 	rest    []byte
-	region  *memory      // that rest lies in; nil if it goes through staging buffers
-	remote  packet.Place // of the first byte of rest
+	region  *memory // that rest lies in; nil if it goes through staging buffers
+	remote  place   // of the first byte of rest
+}
+
+// place is registered memory as a device finds it.
+type place struct {
+	addr uint64
+	key  uint32
 }
 
 func (c *conn) Put(to *driver.Piece, src []byte, more bool) (r link.Result, wake bool) {
 	a := access{opcode: rdma.Write, rest: src, watched: to.Remote.Access&driver.Watched != 0}
-	if len(src) > wire.SmallPayload {
+	switch {
+	case len(src) > wire.SmallPayload:
 		a.region = c.transport.regions.find(src)
+	case a.watched: // one packet does what would take two writes and a packet
+		return link.Declined, false
 	}
 	return c.begin(to, a, more), a.watched
 }
@@ -35,10 +44,12 @@ func (c *conn) begin(piece *driver.Piece, a access, more bool) link.Result {
 	if c.heard && (len(a.rest) == 0 || c.transport.sealer.Handle(&piece.Remote, c.peerSalt) != piece.Remote.Handle) {
 		return link.Declined
 	}
-	a.remote = packet.Place{Addr: piece.Remote.Addr + piece.Offset, Key: uint32(piece.Remote.Handle)}
+	a.remote = place{piece.Remote.Addr + piece.Offset, uint32(piece.Remote.Handle)}
 	region := a.region
+	// A packet waits for a buffer as long as the peer is stopped, so the caller's memory is never queued behind one.
 	// The first step takes all of a small payload, which the link may not hold on to.
-	if !c.takes() || !c.step(&a) {
+	keeps := a.opcode == rdma.Read || len(a.rest) > wire.SmallPayload
+	if !c.takes() || keeps && c.lastPacket > c.retired || !c.step(&a) {
 		c.refused = true
 		c.post()
 		return link.Full
@@ -60,33 +71,36 @@ func (c *conn) advance() {
 
 // step issues the next part of a, and turns a into a ticket after the last, or reports that there is no room.
 func (c *conn) step(a *access) (ok bool) {
+	n := len(a.rest)
+	switch {
+	case a.opcode == rdma.Write && c.transport.iWARP && c.lastGet > c.retired: // cxgb4 fences only sends
+		return false
+	case a.watched && n > 1: // a watcher relies on the last byte, and a device may place bytes and writes in any order
+		n--
+	case a.watched && c.issued > c.retired:
+		return false
+	}
 	var w rdma.Work
 	var r request
 	if a.region == nil {
-		w, r, ok = c.stage(a.opcode, len(a.rest), a.remote)
+		w, r, ok = c.stage(a.opcode, n, a.remote)
 	} else {
-		w, ok = c.inPlace(a.opcode, a.rest, a.region, a.remote), c.hasRoom()
+		w, ok = c.inPlace(a.opcode, a.rest[:n], a.region, a.remote), c.hasRoom()
 	}
 	if !ok {
 		return false
 	}
 	part := a.rest[:w.Len]
-	a.rest, a.remote.Addr = a.rest[w.Len:], a.remote.Addr+uint64(w.Len)
+	a.rest, a.remote.addr = a.rest[w.Len:], a.remote.addr+uint64(w.Len)
 	if a.opcode == rdma.Read {
 		r.into, c.lastGet = part, c.issued+1
 	} else if r.buffer != nil {
 		copy(r.buffer.bytes, part)
 	}
-	// A device may place the bytes of one write in any order, and a watcher relies on the last.
-	if a.watched && len(a.rest) == 0 && w.Len > 1 {
-		w.Len--
-		c.add(w, request{})
-		w.Addr, w.RemoteAddr, w.Len = w.Addr+uint64(w.Len), w.RemoteAddr+uint64(w.Len), 1
+	if c.add(w, r); a.opcode == rdma.Write && int(w.Len) == n {
+		c.awaitArrival()
 	}
-	if c.add(w, r); len(a.rest) == 0 {
-		if a.opcode == rdma.Write {
-			c.awaitArrival()
-		}
+	if len(a.rest) == 0 {
 		c.tickets.Push(ticket{request: c.issued, region: a.region})
 		*a = access{}
 	}
@@ -104,23 +118,27 @@ func (c *conn) awaitArrival() {
 }
 
 // inPlace prepares a request for as much of local, which lies in region, as one can move.
-func (c *conn) inPlace(opcode rdma.Opcode, local []byte, region *memory, remote packet.Place) rdma.Work {
+func (c *conn) inPlace(opcode rdma.Opcode, local []byte, region *memory, remote place) rdma.Work {
 	return rdma.Work{
-		Opcode: opcode, Addr: rdma.Address(local), Len: uint32(min(len(local), c.maxTransfer)), LocalKey: region.own.LocalKey,
-		RemoteAddr: remote.Addr, RemoteKey: remote.Key,
+		Opcode: opcode, Addr: region.own.Locate(local), Len: uint32(min(len(local), c.maxTransfer)), LocalKey: region.own.LocalKey,
+		RemoteAddr: remote.addr, RemoteKey: remote.key,
 	}
 }
 
 // stage prepares a request for up to n bytes in a staging buffer, or reports that there is no room.
-func (c *conn) stage(opcode rdma.Opcode, n int, remote packet.Place) (w rdma.Work, r request, ok bool) {
+func (c *conn) stage(opcode rdma.Opcode, n int, remote place) (w rdma.Work, r request, ok bool) {
 	if c.hasRoom() {
 		r.buffer = c.transport.staging.take(c)
 	}
 	if r.buffer == nil {
 		return w, r, false
 	}
-	return rdma.Work{
+	w = rdma.Work{
 		Opcode: opcode, Addr: rdma.Address(r.buffer.bytes), Len: uint32(min(n, packet.Size)), LocalKey: r.buffer.key,
-		RemoteAddr: remote.Addr, RemoteKey: remote.Key,
-	}, r, true
+		RemoteAddr: remote.addr, RemoteKey: remote.key,
+	}
+	if n <= min(c.qp.MaxInline, packet.Size) && opcode != rdma.Read {
+		w.Flags = rdma.Inline
+	}
+	return w, r, true
 }

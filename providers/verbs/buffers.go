@@ -131,20 +131,43 @@ type inbox struct {
 	slabs   []*slab
 	buffers []buffer
 	spent   []rdma.Work // to be posted again
+
+	// A device takes buffers in the order of posting. turns has each one's place in that order.
+	turns          []uint64
+	posted, newest uint64 // newest is the latest turn that has completed
 }
 
 func (in *inbox) add(s *slab) error {
 	in.slabs = append(in.slabs, s)
 	for _, b := range s.buffers {
-		in.buffers = append(in.buffers, b)
+		in.buffers, in.turns = append(in.buffers, b), append(in.turns, 0)
 		in.spend(receiveID | uint64(len(in.buffers)-1))
 	}
 	return in.repost()
 }
 
+// complete is spend for a buffer that the device has given back.
+func (in *inbox) complete(id uint64) []byte {
+	in.newest = max(in.newest, in.turns[id&^receiveID])
+	return in.spend(id)
+}
+
+// alive leaves out the buffers that later ones have passed. A card may keep for good one that it had begun to fill
+// when its queue pair was destroyed.
+func (in *inbox) alive() (n int) {
+	for _, turn := range in.turns {
+		if turn > in.newest {
+			n++
+		}
+	}
+	return n
+}
+
 // spend notes that the buffer of a receive is free, and returns it. It stays intact until repost.
 func (in *inbox) spend(id uint64) []byte {
 	b := in.buffers[id&^receiveID]
+	in.posted++
+	in.turns[id&^receiveID] = in.posted
 	in.spent = append(in.spent, rdma.Work{ID: id, Addr: rdma.Address(b.bytes), Len: packet.Size, LocalKey: b.key})
 	return b.bytes
 }

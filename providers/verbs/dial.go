@@ -26,6 +26,9 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (_ link.Link, ans
 	defer cancel()
 	defer context.AfterFunc(t.closing, cancel)()
 
+	if err := t.checkHealth(); err != nil {
+		return nil, answer, err
+	}
 	request, err := packet.EncodeHandshake(a.Own, packet.RequestRoom)
 	if err != nil {
 		return nil, answer, err

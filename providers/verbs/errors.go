@@ -20,6 +20,7 @@ import (
 
 var (
 	errFlushed = errors.New("the queue pair has stopped")
+	errRemoved = errors.New("the RDMA device was removed, or has failed; see dmesg, and open a new domain once it is back")
 	errSilent  = errors.New("the peer's adapter does not answer")
 )
 
@@ -80,7 +81,8 @@ func eventFailure(e rdma.Event) error {
 	case rdma.Unreachable:
 		return fmt.Errorf("%w (%s): check that the address is on an RDMA port of the same kind", errSilent, detail)
 	case rdma.Rejected:
-		if e.Status == noListener || e.Status == -int(syscall.ECONNREFUSED) {
+		// iWARP gives an errno, and irdma that of the reset which answers its SYN.
+		if e.Status == noListener || e.Status == -int(syscall.ECONNREFUSED) || e.Status == -int(syscall.ECONNRESET) {
 			return fmt.Errorf("%w: no verbs endpoint listens there", syscall.ECONNREFUSED)
 		}
 		return fmt.Errorf("%w: the peer gave up the handshake (%s), or is not a gofabric verbs endpoint", syscall.ECONNRESET, detail)
@@ -91,7 +93,7 @@ func eventFailure(e rdma.Event) error {
 		return fmt.Errorf("%w: the handshake broke off (%s); the peer may have given up waiting, or else see dmesg at both ends",
 			syscall.ECONNABORTED, detail)
 	case rdma.DeviceRemoved:
-		return errors.New("the RDMA device was removed; open a new domain once it is back")
+		return errRemoved
 	default:
 		return fmt.Errorf("the connection failed with %v (%s); see dmesg at both ends", e.Kind, detail)
 	}

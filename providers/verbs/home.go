@@ -25,6 +25,7 @@ type home struct {
 	netaddr.Address
 	device string
 	port   int
+	tos    int // or -1
 	rank   int // 0 for InfiniBand, since an Ethernet port beside it is seldom meant for RDMA
 }
 
@@ -51,7 +52,13 @@ func (h home) bind(local netip.AddrPort) (*rdma.ID, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch err = id.Bind(local); {
+	if h.tos >= 0 { // a listener passes it on to its connections
+		err = id.SetTOS(h.tos)
+	}
+	if err == nil {
+		err = id.Bind(local)
+	}
+	switch {
 	case errors.Is(err, syscall.ENODEV), errors.Is(err, syscall.EADDRNOTAVAIL):
 		err = fault.Invalid("%v is on no RDMA device here (%w); this domain has %v", local.Addr(), err, h)
 	case err != nil:
@@ -110,7 +117,7 @@ func findHomes() ([]home, error) {
 			return nil, err
 		}
 		if port := devices[i].Ports[at.port-1]; port.Active && t.suffices() {
-			if port.InfiniBand {
+			if at.tos = t.tos; port.InfiniBand {
 				at.rank = 0
 			}
 			homes = append(homes, at)

@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
@@ -54,6 +56,10 @@ func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 	if c.owed = t.recvDepth - 1; dials {
 		c.owed, c.credits = t.recvDepth, 1
 	}
+	if err := cmp.Or(t.trouble, t.setAckTimeout(id)); err != nil {
+		id.Close()
+		return nil, err
+	}
 	if err := c.openQueuePair(); err != nil {
 		id.Close()
 		return nil, err
@@ -66,6 +72,16 @@ func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (t *transport) setAckTimeout(id *rdma.ID) error {
+	if t.ackTimeout == 0 {
+		return nil
+	}
+	if err := id.SetAckTimeout(t.ackTimeout); err != nil {
+		return fault.Invalid("the kernel refuses %s: %w", ackTimeoutSetting.Name, err)
+	}
+	return nil
 }
 
 func (c *conn) openQueuePair() (err error) {
@@ -193,7 +209,7 @@ func (c *conn) complete(done *rdma.Completion) {
 	id, ok := done.ID(), done.Status() == rdma.Success
 	switch {
 	case id&receiveID != 0:
-		if buffer := c.inbox.spend(id); ok && !c.deaf {
+		if buffer := c.inbox.complete(id); ok && !c.deaf {
 			c.violated(c.receive(buffer[:done.Len()]))
 		}
 	case ok:
@@ -213,9 +229,8 @@ func (c *conn) serve() {
 	}
 	if c.cause == nil {
 		c.restock()
-		c.answer()
-		c.violated(c.borrow())
 		c.advance()
+		c.answer()
 		c.post()
 	}
 	c.reportSent()
@@ -250,14 +265,13 @@ func (c *conn) release() {
 		t.events.Remove(c.id.FD())
 	}
 	c.id.Disconnect()
-	if t.sharedQueue != nil && c.established {
+	if t.sharedQueue != nil && c.established && !t.removed {
 		c.drain()
 	}
 	c.id.Close() // from here on the device touches no memory for this link
 	t.forget(c.qp.Number)
 	c.queue.room += t.completionsPerLink()
 	c.releaseSends()
-	c.window.drop()
 	if c.inbox != nil && c.inbox != &t.shared {
 		t.warnIf(closeSlabs(c.inbox.slabs), "verbs cannot release receive buffers")
 	}

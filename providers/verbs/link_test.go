@@ -48,7 +48,7 @@ func onDevices(t *testing.T, test func(t *testing.T, a, b node)) {
 		{name: "as-it-is"},
 		{name: "no-inline", setting: inlineSetting.Name, value: "0"},
 		{name: "too-much-inline", setting: inlineSetting.Name, value: "65536"},
-		{name: "no-loans", setting: lendSetting.Name, value: "no"},
+		{name: "traffic-class", setting: tosSetting.Name, value: "106"},
 		{name: "iwarp-rules", limit: func(d *rdma.Device) { d.IWARP = true }},
 		{name: "tiny", limit: func(d *rdma.Device) {
 			d.MaxWork, d.MaxShared, d.MaxCompletions, d.MaxReadsIn, d.MaxReadsOut = leastDepth+1, 0, 64, 1, 1
@@ -71,7 +71,7 @@ func TestEveryPathCarriesItsBytes(t *testing.T) {
 	const fits = packet.Size - packet.HeaderLen
 	sizes := []int{
 		0, 1, inline, inline + 1, maxCoalesced, maxCoalesced + 1, wire.SmallPayload, wire.SmallPayload + 1,
-		fits, fits + 1, leastLoan - 1, leastLoan, maxChunk + 9000,
+		fits, fits + 1, maxChunk + 9000,
 	}
 	largest := slices.Max(sizes)
 	collectGarbage(t)
@@ -143,7 +143,7 @@ func TestFloodsBothWays(t *testing.T) {
 	})
 }
 
-func TestRegionsAreNotCopied(t *testing.T) {
+func TestAccessesBetweenRegionsAreNotCopied(t *testing.T) {
 	const size = 256 << 10
 	a, b := newNode(t, nil), newNode(t, nil)
 	to := a.reach(b)
@@ -162,9 +162,6 @@ func TestRegionsAreNotCopied(t *testing.T) {
 		b.post(fabric.Op{Kind: fabric.OpRecv, Buf: theirs.Bytes()})
 		a.do(fabric.Op{Kind: fabric.OpSend, Buf: payload, Peer: to})
 		b.await(b.RxCQ(), 1)
-	}
-	if send(scramble(ours.Bytes())); copied(ours.Bytes()) {
-		t.Error("a message between regions went through a buffer")
 	}
 	for _, kind := range []fabric.OpKind{fabric.OpWrite, fabric.OpRead} {
 		if a.do(fabric.Op{Kind: kind, Buf: scramble(ours.Bytes()), Peer: to, Remote: theirs.Remote()}); copied(ours.Bytes()) {
@@ -346,37 +343,22 @@ func TestResetsLoseNoSharedBuffer(t *testing.T) {
 
 func TestBadPacketsEndOnlyTheirLink(t *testing.T) {
 	type bad struct {
-		kind     packet.Kind
-		body     []byte
-		returned int
-	}
-	place := func(n uint32) []byte {
-		b := packet.Place{Len: n}.Encode()
-		return b[:]
-	}
-	loan := func(n uint32, chunk uint64) bad {
-		return bad{kind: packet.Loan, body: (&wire.Header{Kind: wire.Chunk, Size: chunk}).Append(place(n))}
+		kind packet.Kind
+		body []byte
 	}
 	hub, spoke := newNode(t, nil), newNode(t, nil)
 	for name, packets := range map[string][]bad{
-		"unknown kind":          {{kind: 99}},
-		"second greeting":       {{kind: packet.Greeting, body: make([]byte, packet.SaltLen)}},
-		"no frame":              {{kind: packet.Data, body: bytes.Repeat([]byte{0xFF}, 64)}},
-		"empty loan":            {{kind: packet.Loan, body: place(0)}},
-		"loan outside a chunk":  {{kind: packet.Loan, body: place(100)}},
-		"loan beyond its chunk": {loan(101, 100)},
-		"long prefix":           {{kind: packet.Loan, body: make([]byte, packet.PlaceLen+packet.MaxPrefix+1)}},
-		"too many loans":        slices.Repeat([]bad{loan(100, 100)}, maxLoans+1),
-		"data after a loan":     {loan(100, 100), {kind: packet.Data, body: []byte{1}}},
-		"short move":            {loan(100, 100), {kind: packet.Moved, body: place(99)}},
-		"false return":          {{kind: packet.Control, returned: 1}},
+		"unknown kind":    {{kind: 99}},
+		"second greeting": {{kind: packet.Greeting, body: make([]byte, packet.SaltLen)}},
+		"no frame":        {{kind: packet.Data, body: bytes.Repeat([]byte{0xFF}, 64)}},
+		"empty data":      {{kind: packet.Data}},
 	} {
 		spoke.reach(hub)
 		hub.frozen(func() { // so that it sees them all before it acts on one
 			spoke.frozen(func() {
 				out := spoke.onlyConn()
 				for _, p := range packets {
-					if out.finished = p.returned; !out.send(p.kind, p.body, nil) {
+					if !out.send(p.kind, p.body, nil) {
 						t.Fatal("the link is full")
 					}
 				}
@@ -430,8 +412,9 @@ func (n node) awaitLoss() error {
 func TestNoAllocationPerMessage(t *testing.T) {
 	a, b := newNode(t, nil), newNode(t, nil)
 	to, ctx := a.reach(b), a.ctx()
-	target, lent := b.alloc(leastLoan, readWrite), a.alloc(leastLoan, fabric.RegionAttr{})
-	for _, buf := range [][]byte{make([]byte, 64), make([]byte, leastLoan), lent.Bytes()} {
+	const size = 2 * packet.Size
+	target, own := b.alloc(size, readWrite), a.alloc(size, fabric.RegionAttr{})
+	for _, buf := range [][]byte{make([]byte, 64), make([]byte, size), own.Bytes()} {
 		if allocs := testing.AllocsPerRun(100, func() {
 			b.post(fabric.Op{Kind: fabric.OpRecv, Buf: target.Bytes(), Flags: fabric.NoCompletion})
 			for _, kind := range [...]fabric.OpKind{fabric.OpSend, fabric.OpWrite, fabric.OpRead} {
@@ -457,7 +440,7 @@ func TestCloseReleasesPinsUnderTraffic(t *testing.T) {
 	check(t, err)
 	b.frozen(func() {
 		a.post(fabric.Op{Kind: fabric.OpSend, Buf: buf, Peer: to})
-		check(t, region.Close()) // too soon, while it is on loan
+		check(t, region.Close())
 		a.frozen(func() { a.onlyConn().fail(errors.New("the test reset it")) })
 		_ = a.awaitLoss()
 	})
@@ -471,9 +454,11 @@ func TestCloseReleasesPinsUnderTraffic(t *testing.T) {
 	}
 }
 
+// These are places in a marshalled Remote.
+const accessAt, handleAt, addrAt = 1, 26, 34
+
 // reseal returns r with every right, and the checksum to match.
 func reseal(t *testing.T, r fabric.Remote, salt uint64) fabric.Remote {
-	const accessAt, handleAt, addrAt = 1, 26, 34
 	b, err := r.MarshalBinary()
 	check(t, err)
 	le := binary.LittleEndian

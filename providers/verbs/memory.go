@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
@@ -25,15 +27,13 @@ type memory struct {
 	mapped    bool   // it came from Alloc
 	handle    uint64 // for Remote, if direct
 	direct    bool
-	writable  bool // it is not a read-only mapping
-
-	// own serves this domain's transfers. The key in a Remote must allow no more than the region does,
-	// so where own allows more, exported is a second registration.
-	own, exported *rdma.Registration
+	sink      bool // a read may go straight into it
+	own       *rdma.Registration
+	addr      uint64 // where the device sees it
 
 	// These are under the loop's lock.
-	users int // transfers in progress, which may be meant for another region with the same bytes
-	freed bool
+	users  int // transfers in progress, which may be meant for another region with the same bytes
+	unused progress.Signal
 }
 
 func (t *transport) Register(buf []byte, key uint64, access driver.Access) (link.Memory, error) {
@@ -67,7 +67,6 @@ func (t *transport) register(m *memory, key uint64, access driver.Access) (link.
 		return nil, fault.Invalid("%d bytes exceed the largest region of %s (%d)", size, t.home.device, t.domain.MaxRegion)
 	}
 	if err := m.pin(access); err != nil {
-		_ = m.unpin()
 		if errors.Is(err, syscall.EFAULT) {
 			return nil, fault.Invalid("the device cannot pin this memory (%w); it must be mapped, and writable for RemoteWrite", err)
 		}
@@ -75,7 +74,7 @@ func (t *transport) register(m *memory, key uint64, access driver.Access) (link.
 	}
 	if m.direct {
 		m.handle = new(packet.Sealer).Handle(&driver.Remote{
-			Key: key, Len: uint64(len(m.bytes)), Handle: m.handle, Addr: rdma.Address(m.bytes), Access: access,
+			Key: key, Len: uint64(len(m.bytes)), Handle: m.handle, Addr: m.addr, Access: access,
 		}, t.salt)
 	}
 	t.loop.Lock()
@@ -84,47 +83,36 @@ func (t *transport) register(m *memory, key uint64, access driver.Access) (link.
 	return m, nil
 }
 
+// pin gives the region's key no more remote rights than the region has.
 func (m *memory) pin(access driver.Access) (err error) {
-	const remote = rdma.RemoteRead | rdma.RemoteWrite
 	t := m.transport
-	var granted, lent rdma.Access
+	var granted rdma.Access
 	if access&driver.Direct != 0 && access&driver.RemoteRead != 0 {
 		granted |= rdma.RemoteRead
 	}
 	if access&driver.Direct != 0 && access&driver.RemoteWrite != 0 {
-		granted |= rdma.RemoteWrite | rdma.LocalWrite
+		granted |= rdma.RemoteWrite
 	}
-	if t.lends {
-		lent = rdma.RemoteRead
+	m.own, err = t.domain.RegisterApart(m.bytes, granted|rdma.LocalWrite)
+	// On iWARP a read tells the peer a key that writes to its sink.
+	if m.sink = err == nil && !t.iWARP; errors.Is(err, syscall.EFAULT) && access&driver.RemoteWrite == 0 {
+		m.own, err = t.domain.RegisterApart(m.bytes, granted) // it is a read-only mapping
 	}
-	own := granted | lent | t.sinkAccess()
-	m.own, err = t.domain.Register(m.bytes, own)
-	if m.writable = err == nil; errors.Is(err, syscall.EFAULT) && access&driver.RemoteWrite == 0 {
-		own = granted | lent
-		m.own, err = t.domain.Register(m.bytes, own)
-	}
-	if err != nil || granted == 0 {
+	if err != nil {
 		return err
 	}
-	public := m.own
-	if own&remote != granted&remote {
-		if m.exported, err = t.domain.Register(m.bytes, granted); err != nil {
-			return err
-		}
-		public = m.exported
+	if m.addr, m.direct = m.own.Locate(m.bytes), granted != 0; m.direct {
+		m.handle = uint64(m.own.RemoteKey)
 	}
-	m.direct, m.handle = true, uint64(public.RemoteKey)
 	return nil
 }
 
-func (m *memory) unpin() (err error) {
-	for _, r := range []*rdma.Registration{m.exported, m.own} {
-		if r != nil {
-			err = errors.Join(err, r.Close())
-		}
+func (m *memory) unpin() error {
+	own := m.own
+	if m.own = nil; own == nil {
+		return nil
 	}
-	m.own, m.exported = nil, nil
-	if err != nil {
+	if err := own.Close(); err != nil {
 		return fmt.Errorf("deregistering memory: %w", err)
 	}
 	return nil
@@ -133,7 +121,7 @@ func (m *memory) unpin() (err error) {
 func (m *memory) Bytes() []byte { return m.bytes }
 
 func (m *memory) Export() (handle, addr uint64, direct bool) {
-	return m.handle, rdma.Address(m.bytes), m.direct
+	return m.handle, m.addr, m.direct
 }
 
 // Watch has nothing to do: peers cannot see who sleeps, so each Put to a watched region says wake.
@@ -142,24 +130,19 @@ func (m *memory) Watch(bool) {}
 // Revoke starts no more transfers in the region. The device forgets it in Free, which is too slow for the lock.
 func (m *memory) Revoke() { m.transport.regions.withdraw(m) }
 
+// Free waits for this end's reads and writes in the region, which need nothing of a peer's process.
 func (m *memory) Free() error {
 	t := m.transport
+	t.loop.Lock()
+	if m.users > 0 { // if the domain closes first, so have its links
+		_ = t.loop.Wait(context.Background(), &m.unused, func() bool { return m.users == 0 })
+	}
+	t.loop.Unlock()
 	t.inUse.RLock() // also after Close, which must only not run meanwhile
 	defer t.inUse.RUnlock()
 	t.loop.Lock()
-	m.freed = true
-	idle := m.users == 0
-	if idle {
-		delete(t.regions.pinned, m)
-	}
+	delete(t.regions.pinned, m)
 	t.loop.Unlock()
-	if !idle {
-		return nil
-	}
-	return m.release()
-}
-
-func (m *memory) release() error {
 	err := m.unpin()
 	if m.mapped {
 		err = errors.Join(err, unix.Munmap(m.bytes))
@@ -179,9 +162,8 @@ func (m *memory) drop() {
 	if m == nil {
 		return
 	}
-	if m.users--; m.users == 0 && m.freed {
-		delete(m.transport.regions.pinned, m)
-		m.transport.warnIf(m.release(), "verbs cannot release a region")
+	if m.users--; m.users == 0 {
+		m.unused.Notify()
 	}
 }
 
@@ -242,7 +224,7 @@ func (r *regions) find(b []byte) *memory {
 
 // findSink is find for the destination of a read.
 func (r *regions) findSink(b []byte) *memory {
-	if m := r.find(b); m != nil && m.writable {
+	if m := r.find(b); m != nil && m.sink {
 		return m
 	}
 	return nil

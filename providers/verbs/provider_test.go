@@ -127,6 +127,24 @@ func testSecondDevice(t *testing.T) {
 	n := node{Endpoint: ep, t: t}
 	n.reach(n)
 	check(t, ep.Close())
+
+	onPort := func() node {
+		ep, err := fabric.Open(t.Context(), fabric.Hints{Provider: "verbs", Source: address})
+		check(t, err)
+		t.Cleanup(func() { _ = ep.Close() })
+		return node{Endpoint: ep, t: t}
+	}
+	n = onPort()
+	n.reach(onPort())
+	run("ip link set rdma1 down")
+	wantWords(t, n.awaitLoss(), "port 1 of RDMA device rxe1 is down")
+	wantWords(t, n.dialOnce(n), "port 1 of RDMA device rxe1 is down")
+	run("ip link set rdma1 up")
+	awaitUsable(t, fabric.Hints{Source: address})
+	// Soft-RoCE carries nothing after this, even between new domains.
+	if err := n.dialOnce(n); err != nil && strings.Contains(err.Error(), "is down") {
+		t.Errorf("the port is up again, and a dial gives %v", err)
+	}
 }
 
 // awaitUsable waits for the kernel, which gives a port its addresses in the background.

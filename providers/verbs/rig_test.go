@@ -116,6 +116,15 @@ func (n node) reach(peer node) av.Addr {
 	return to
 }
 
+// dialOnce connects another endpoint of n's domain, which soon gives up.
+func (n node) dialOnce(peer node) error {
+	ep, err := n.Domain().OpenEndpoint(fabric.EndpointAttr{PeerTimeout: time.Second})
+	check(n.t, err)
+	to, err := ep.AV().Insert(n.ctx(), peer.Name())
+	check(n.t, err)
+	return ep.Connect(n.ctx(), to)
+}
+
 func (n node) do(op fabric.Op) {
 	n.t.Helper()
 	_, err := n.Do(n.ctx(), &op)

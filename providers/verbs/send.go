@@ -7,12 +7,13 @@ import (
 	"fmt"
 
 	"github.com/go-ofi/gofabric/internal/fifo"
+	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
-// stepRoom is the most requests in one step: a write, its last byte, and iWARP's read.
-const stepRoom = 3
+// stepRoom is the most requests in one step: a write, and iWARP's read.
+const stepRoom = 2
 
 // sender is the half of a link that owns the send queue.
 type sender struct {
@@ -22,6 +23,7 @@ type sender struct {
 	requests        fifo.Queue[request] // those in the batch, and those posted and not complete
 	issued, retired uint64
 	lastGet         uint64 // the newest request of a Get that no fence follows yet
+	lastPacket      uint64 // the newest request of a packet
 	staged          int    // staging buffers held
 	starved         bool
 
@@ -30,7 +32,6 @@ type sender struct {
 
 	current access             // taken but not yet all issued; nothing else is taken meanwhile
 	tickets fifo.Queue[ticket] // one for each Sink.Sent that is owed, but for current's
-	lender
 
 	refused bool // the link has taken less than it was offered
 	awaited bool // its Flush has said no
@@ -40,63 +41,46 @@ type sender struct {
 type request struct {
 	buffer *buffer // to be given back, or nil
 	into   []byte  // where the bytes of a read are wanted
-	loaned int     // how much of a peer's loan it reads, into the buffer or else the window
 }
 
-// ticket ends with a request, or else with a loan. Both are numbered from 1.
+// ticket ends with a request.
 type ticket struct {
-	request, loan uint64
-	region        *memory // that the request uses, or nil
+	request uint64
+	region  *memory // that the request uses, or nil
 }
 
+// Write borrows nothing. A peer could fetch a payload from where it lies, but the key that it would need cannot be
+// taken back from a stopped process without ending the connection.
 func (c *conn) Write(batch, payload []byte) (n int, borrowed bool) {
-	region := c.lendable(payload)
-	if region == nil {
-		n = c.sendData(batch, payload)
-	} else if len(batch) > packet.MaxPrefix {
-		n = c.sendData(batch, nil)
-	}
-	if borrowed = region != nil && len(batch)-n <= packet.MaxPrefix && c.lend(batch[n:], payload, region); borrowed {
-		n = len(batch) + len(payload)
-	}
-	c.refused = c.refused || n < len(batch)+len(payload)
-	c.post()
-	return n, borrowed
-}
-
-// sendData copies what it can into packets. None follows a loan, since the peer would have to keep it
-// in a buffer that other links need.
-func (c *conn) sendData(batch, payload []byte) (sent int) {
-	for len(batch)+len(payload) > 0 && c.takes() && c.loans.Len() == 0 && c.spareCredits() > 1 {
+	// The last credit is for a packet that returns credits, so two links never both run out.
+	for len(batch)+len(payload) > 0 && c.takes() && c.credits > 1 {
 		a := min(len(batch), packet.Size-packet.HeaderLen)
 		b := min(len(payload), packet.Size-packet.HeaderLen-a)
 		if !c.send(packet.Data, batch[:a], payload[:b]) {
 			break
 		}
-		batch, payload, sent = batch[a:], payload[b:], sent+a+b
+		batch, payload, n = batch[a:], payload[b:], n+a+b
 		c.postIfDue()
 	}
-	return sent
+	c.refused = c.refused || len(batch)+len(payload) > 0
+	c.post()
+	return n, false
 }
+
+// Recall has nothing to do: the peer's device ends reads and writes, with or without its process.
+func (c *conn) Recall(link.Loan) {}
 
 // takes reports whether anything new can be considered.
 func (c *conn) takes() bool {
 	return c.cause == nil && c.greeted && c.heard && len(c.current.rest) == 0
 }
 
-// spareCredits leaves out the one that is kept for recalling loans. The last of them is for a packet that
-// returns credits, so two links never both run out.
-func (c *conn) spareCredits() int { return c.credits - min(1, c.loans.Len()) }
-
 func (c *conn) hasRoom() bool { return c.requests.Len()+stepRoom <= c.transport.sendDepth }
 
 // add puts a request in the batch.
 func (c *conn) add(w rdma.Work, r request) {
 	if c.lastGet > c.retired && w.Opcode != rdma.Read {
-		w.Flags, c.lastGet = rdma.Fence, 0 // a write or a send could overtake the read
-	}
-	if int(w.Len) <= c.qp.MaxInline && w.Opcode != rdma.Read {
-		w.Flags |= rdma.Inline
+		w.Flags, c.lastGet = w.Flags|rdma.Fence, 0 // a write or a send could overtake the read
 	}
 	c.issued++
 	w.ID = c.issued
@@ -106,24 +90,24 @@ func (c *conn) add(w rdma.Work, r request) {
 
 // send spends a credit on a packet whose body is in two parts, or reports that there is no room.
 func (c *conn) send(kind packet.Kind, first, second []byte) bool {
-	w, r, ok := c.stage(rdma.Send, packet.HeaderLen+len(first)+len(second), packet.Place{})
+	w, r, ok := c.stage(rdma.Send, packet.HeaderLen+len(first)+len(second), place{})
 	if ok {
-		packet.Header{Kind: kind, Credits: uint32(c.owed), Returned: uint16(c.finished)}.Encode(r.buffer.bytes)
+		packet.Header{Kind: kind, Credits: uint32(c.owed)}.Encode(r.buffer.bytes)
 		body := r.buffer.bytes[packet.HeaderLen:]
 		copy(body[copy(body, first):], second)
-		c.owed, c.finished, c.credits = 0, 0, c.credits-1
 		c.add(w, r)
+		c.owed, c.credits, c.lastPacket = 0, c.credits-1, c.issued
 	}
 	return ok
 }
 
 // answer sends what the peer is owed, if it is urgent and no other packet has carried it.
 func (c *conn) answer() {
-	switch c.announceMove(); {
-	case c.spareCredits() <= 0:
+	switch {
+	case c.credits <= 0, len(c.current.rest) > 0: // see begin
 	case !c.greeted:
 		c.greeted = c.send(packet.Greeting, binary.LittleEndian.AppendUint64(nil, c.transport.salt), nil)
-	case c.owed >= c.transport.recvDepth/2, c.finished > 0 && c.spareCredits() > 1:
+	case c.owed >= c.transport.recvDepth/2:
 		c.send(packet.Control, nil, nil)
 	}
 }
@@ -154,17 +138,14 @@ func (c *conn) Flush() bool {
 }
 
 func (c *conn) clear() bool {
-	return c.requests.Len()+c.tickets.Len()+c.loans.Len()+c.finished+len(c.current.rest) == 0
+	return c.requests.Len()+c.tickets.Len()+len(c.current.rest) == 0
 }
 
 // retire ends the requests up to and including number id.
 func (c *conn) retire(id uint64) {
 	for c.retired < id {
 		r := c.requests.Pop()
-		if c.retired++; r.loaned > 0 && !c.deaf {
-			c.borrowed(r)
-		}
-		if r.buffer != nil {
+		if c.retired++; r.buffer != nil {
 			copy(r.into, r.buffer.bytes)
 			c.transport.staging.give(c, r.buffer)
 		}
@@ -172,10 +153,7 @@ func (c *conn) retire(id uint64) {
 }
 
 func (c *conn) reportSent() {
-	for c.tickets.Len() > 0 {
-		if t := c.tickets.At(0); t.request > c.retired || t.loan > c.returned && !c.hasMoved() {
-			return
-		}
+	for c.tickets.Len() > 0 && c.tickets.At(0).request <= c.retired {
 		c.tickets.Pop().region.drop()
 		c.sink.Sent()
 	}
@@ -190,6 +168,5 @@ func (c *conn) releaseSends() {
 	for c.tickets.Len() > 0 {
 		c.tickets.Pop().region.drop()
 	}
-	c.endLoans(c.loans.Len())
 	c.current.region.drop()
 }

@@ -13,9 +13,10 @@ var (
 		Usage: "How long peers wait when the shared receive queue is empty, in InfiniBand's code from 0 to 31 (default: 12, 0.64 ms)"}
 	sharedSetting = settings.Setting{Name: "FI_VERBS_USE_SRQ", Type: settings.TypeBoolean,
 		Usage: "Let a domain's connections share receive buffers, where the device can (default: yes)"}
-	lendSetting = settings.Setting{Name: "FI_VERBS_ZERO_COPY", Type: settings.TypeBoolean,
-		Usage: "Let receivers read large messages straight from the region that they lie in, " +
-			"which gives them a key to all of it (default: yes)"}
+	ackTimeoutSetting = settings.Setting{Name: "FI_VERBS_ACK_TIMEOUT", Type: settings.TypeInteger,
+		Usage: "The adapter resends after 4.096 us times 2 to this power, from 1 to 31, and gives up after 8 tries (default: the kernel's)"}
+	tosSetting = settings.Setting{Name: "FI_VERBS_TOS", Type: settings.TypeInteger,
+		Usage: "The type of service, from 0 to 255, which on RoCE picks the traffic class, such as 106 for DSCP 26 (default: the kernel's)"}
 
-	allSettings = []settings.Setting{ifaceSetting, deviceSetting, inlineSetting, retryDelaySetting, sharedSetting, lendSetting}
+	allSettings = []settings.Setting{ifaceSetting, deviceSetting, inlineSetting, retryDelaySetting, sharedSetting, ackTimeoutSetting, tosSetting}
 )

@@ -63,6 +63,8 @@ type transport struct {
 	early       []rdma.Completion
 	batch       [32]rdma.Completion
 	polls       uint
+	trouble     error // why no link can be made now
+	removed     bool  // the device has gone for good
 }
 
 // completions is a completion queue that can never overflow.
@@ -104,6 +106,9 @@ func (t *transport) open(wake func()) (err error) {
 		return err
 	}
 	if err := t.events.Add(t.domain.FD(), unix.EPOLLIN, t); err != nil {
+		return err
+	}
+	if err := t.events.Add(t.domain.HealthFD(), unix.EPOLLIN, health{t}); err != nil {
 		return err
 	}
 	if t.sharedDepth > 0 {
@@ -156,7 +161,7 @@ func (t *transport) queueWithRoom() (*completions, error) {
 // they have credits for more, but a sender that finds none is only delayed.
 func (t *transport) stockShared(links int) error {
 	wanted := min(links, busyLinks)*t.recvDepth + links*sharedPerLink + repostBatch
-	for have := len(t.shared.buffers); have < wanted && have+slabBuffers <= t.sharedDepth; have += slabBuffers {
+	for have := t.shared.alive(); have < wanted && len(t.shared.buffers)+slabBuffers <= t.sharedDepth; have += slabBuffers {
 		s, err := newSlab(t.domain, slabBuffers, rdma.LocalWrite)
 		if err == nil {
 			err = t.shared.add(s)
@@ -224,7 +229,7 @@ func (t *transport) dispatch(batch []rdma.Completion) {
 // discard takes back the shared buffer of a completion whose link has closed.
 func (t *transport) discard(done *rdma.Completion) {
 	if t.sharedQueue != nil && done.ID()&receiveID != 0 {
-		t.shared.spend(done.ID())
+		t.shared.complete(done.ID())
 	}
 }
 
@@ -275,7 +280,11 @@ func (t *transport) failAll(cause error) {
 }
 
 // Ready handles the completion channel.
-func (t *transport) Ready(uint32) {
+func (t *transport) Ready(events uint32) {
+	if events&gone != 0 {
+		t.loseDevice()
+		return
+	}
 	t.domain.TakeEvents()
 	for _, q := range t.queues {
 		q.armed = false
@@ -286,7 +295,7 @@ func (t *transport) Arm() (idle bool) {
 	// The event of the last wake-up is read only now, off the path of the message that caused it.
 	t.events.Poll()
 	for _, q := range t.queues {
-		if q.armed {
+		if q.armed || t.removed {
 			continue
 		}
 		if err := q.Arm(); err != nil {

@@ -26,10 +26,6 @@ const (
 	maxCoalesced = 4 << 10
 	// batchSize lets the frame that fills a batch still fit its second packet.
 	batchSize = 2*(packet.Size-packet.HeaderLen) - maxCoalesced - wire.MaxHeaderLen
-	// leastLoan is the size from which a round trip costs less than two copies.
-	leastLoan = 32 << 10
-	// maxLoans is part of the protocol: a peer with more outstanding is cut off.
-	maxLoans = 8
 )
 
 // tuning is what the settings and the device's limits come to.
@@ -41,7 +37,8 @@ type tuning struct {
 	readsOut    int
 	inline      int
 	retryDelay  int
-	lends       bool
+	ackTimeout  int // 0 leaves it to the kernel
+	tos         int // or -1
 	// iWARP differs in three ways. A send that finds no buffer ends the connection, so buffers cannot
 	// be shared. A request completes before it arrives. The sink of a read must allow remote writes.
 	iWARP bool
@@ -51,17 +48,18 @@ func newTuning(d rdma.Device) (tuning, error) {
 	inline, inlineErr := inlineSetting.Int(256, 0, 1<<16)
 	retryDelay, delayErr := retryDelaySetting.Int(12, 0, 31)
 	shares, sharesErr := sharedSetting.Bool(true)
-	lends, lendsErr := lendSetting.Bool(true)
+	ackTimeout, ackErr := ackTimeoutSetting.Int(0, 1, 31)
+	tos, tosErr := tosSetting.Int(-1, 0, 255)
 	t := tuning{
 		recvDepth: min(wantedRecvDepth, d.MaxWork, d.MaxCompletions/4),
 		sendDepth: min(wantedSendDepth, d.MaxWork-1, d.MaxCompletions/4-1),
 		readsIn:   min(wantedReads, d.MaxReadsIn), readsOut: min(wantedReads, d.MaxReadsOut),
-		inline: inline, retryDelay: retryDelay, lends: lends, iWARP: d.IWARP,
+		inline: inline, retryDelay: retryDelay, ackTimeout: ackTimeout, tos: tos, iWARP: d.IWARP,
 	}
 	if depth := min(wantedSharedDepth, d.MaxShared, d.MaxCompletions/2); shares && !d.IWARP && depth >= 2*slabBuffers {
 		t.sharedDepth = depth
 	}
-	return t, cmp.Or(inlineErr, delayErr, sharesErr, lendsErr)
+	return t, cmp.Or(inlineErr, delayErr, sharesErr, ackErr, tosErr)
 }
 
 // suffices is false for a device without reliable connections or RDMA reads.

@@ -16,64 +16,42 @@ const (
 	Size      = 16 << 10 // of every receive buffer, and so the limit of a packet with its header
 	HeaderLen = 8
 	SaltLen   = 8
-	PlaceLen  = 16
-	MaxPrefix = 256 // room for the first frame of a transfer and the header of a chunk
 )
 
 // Kind says what follows a packet's header.
-type Kind uint16
+type Kind uint32
 
 // The kinds of packet.
 const (
 	Greeting Kind = iota + 1 // each end's first: the salt of its domain
 	Control                  // nothing
 	Data                     // the next bytes of the stream
-	Loan                     // a Place to read the rest of a chunk from, then a prefix: the bytes that precede that
-	Moved                    // a Place that ends with the bytes of all loans not yet returned, in order
 )
 
-// Header starts each packet. Its counts are those since the sender's previous packet.
+// Header starts each packet. Its count is that since the sender's previous packet.
 type Header struct {
-	Kind     Kind
-	Returned uint16 // loans that were read to their end
-	Credits  uint32 // receive buffers that are free again
+	Kind    Kind
+	Credits uint32 // receive buffers that are free again
 }
 
 var le = binary.LittleEndian
 
 // Encode writes h at the start of b.
 func (h Header) Encode(b []byte) {
-	le.PutUint64(b, uint64(h.Kind)|uint64(h.Returned)<<16|uint64(h.Credits)<<32)
+	le.PutUint64(b, uint64(h.Kind)|uint64(h.Credits)<<32)
 }
 
 // Decode splits a packet.
 func Decode(b []byte) (h Header, body []byte, err error) {
 	if len(b) >= HeaderLen {
-		h, body = Header{Kind(le.Uint16(b)), le.Uint16(b[2:]), le.Uint32(b[4:])}, b[HeaderLen:]
+		h, body = Header{Kind(le.Uint32(b)), le.Uint32(b[4:])}, b[HeaderLen:]
 	}
 	switch n := len(body); {
-	case h.Kind == Greeting && n == SaltLen, h.Kind == Control && n == 0, h.Kind == Data && n > 0,
-		h.Kind == Loan && n >= PlaceLen && n <= PlaceLen+MaxPrefix, h.Kind == Moved && n == PlaceLen:
+	case h.Kind == Greeting && n == SaltLen, h.Kind == Control && n == 0, h.Kind == Data && n > 0:
 		return h, body, nil
 	}
 	return h, nil, wire.Violation("a packet of kind %d and %d bytes is malformed", h.Kind, len(b))
 }
-
-// Place is registered memory as a device finds it.
-type Place struct {
-	Addr     uint64
-	Key, Len uint32
-}
-
-// Encode returns p as bytes.
-func (p Place) Encode() (b [PlaceLen]byte) {
-	le.PutUint64(b[:], p.Addr)
-	le.PutUint64(b[8:], uint64(p.Key)|uint64(p.Len)<<32)
-	return b
-}
-
-// DecodePlace reads the first PlaceLen bytes of b.
-func DecodePlace(b []byte) Place { return Place{le.Uint64(b), le.Uint32(b[8:]), le.Uint32(b[12:])} }
 
 // Sealer makes the Handle of a Remote: the device's key, and a checksum of all the rest and of the
 // salt of the region's domain.

@@ -65,11 +65,9 @@ func TestHandshakeOfOthers(t *testing.T) {
 }
 
 func TestPacketComesBack(t *testing.T) {
-	header, place := Header{Loan, 0x102, 0x3040506}, Place{0x1122334455, 0x667788, 0x99aabb}
-	encoded := place.Encode()
-	b := append(make([]byte, HeaderLen), encoded[:]...)
+	header, b := Header{Greeting, 0x3040506}, make([]byte, HeaderLen+SaltLen)
 	header.Encode(b)
-	if got, body, err := Decode(b); err != nil || got != header || DecodePlace(body) != place {
+	if got, body, err := Decode(b); err != nil || got != header || len(body) != SaltLen {
 		t.Errorf("decoded %+v, %x, %v", got, body, err)
 	}
 	for n := range b {
@@ -103,7 +101,7 @@ func TestHandleCoversEveryField(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add(unhex(f, "6766 0200 01 01 0200 6e6f"))
-	f.Add(unhex(f, "0400 0100 02000000 5544332211000000 88776600 00000100 00"))
+	f.Add(unhex(f, "03000000 02000000 55"))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if h, body, err := Decode(b); err == nil {
 			again := append(make([]byte, HeaderLen), body...)

@@ -97,6 +97,18 @@ func (i *ID) Bind(a netip.AddrPort) error {
 	return result(code, err)
 }
 
+// SetTOS sets the type of service, before a route is resolved or the ID listens.
+func (i *ID) SetTOS(tos int) error { return i.setOption(C.RDMA_OPTION_ID_TOS, tos) }
+
+// SetAckTimeout sets the wait before a resend, in ibv_modify_qp's code, before the handshake.
+func (i *ID) SetAckTimeout(code int) error { return i.setOption(C.RDMA_OPTION_ID_ACK_TIMEOUT, code) }
+
+func (i *ID) setOption(name C.int, value int) error {
+	v := C.uint8_t(value)
+	code, err := C.rdma_set_option(i.id, C.RDMA_OPTION_ID, name, unsafe.Pointer(&v), 1)
+	return result(code, err)
+}
+
 // Listen starts ConnectRequest events.
 func (i *ID) Listen(backlog int) error {
 	code, err := C.rdma_listen(i.id, C.int(backlog))

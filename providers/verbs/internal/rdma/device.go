@@ -4,8 +4,12 @@ package rdma
 
 /*
 #cgo LDFLAGS: -lrdmacm -libverbs
+#include <stdlib.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
+
+// Otherwise nothing of a device that was removed can be destroyed. Adding a variable is safe only before there are threads.
+__attribute__((constructor)) static void set_defaults(void) { setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0); }
 
 // These two are macros, which cgo cannot call.
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
@@ -13,15 +17,17 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return ibv_query_port(context, port, attr);
 }
 
-static struct ibv_mr *reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t len, unsigned access)
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t len, uint64_t iova, unsigned access)
 {
-	return ibv_reg_mr(pd, (void *)addr, len, access);
+	return ibv_reg_mr_iova(pd, (void *)addr, len, iova, access);
 }
 */
 import "C"
 
 import (
+	"cmp"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 )
@@ -110,6 +116,9 @@ type Domain struct {
 	held    []*C.struct_ibv_context // keeps the context open if the device is unplugged
 	pd      *C.struct_ibv_pd
 	channel *C.struct_ibv_comp_channel
+	// health is a context of the domain's own. Each gets the events of the device and its ports, whereas
+	// those of librdmacm's go to whichever of its users reads first.
+	health *C.struct_ibv_context
 }
 
 // Open opens a domain on the named device.
@@ -143,7 +152,33 @@ func (d *Domain) open(context *C.struct_ibv_context) (err error) {
 	if d.channel, err = C.ibv_create_comp_channel(context); d.channel == nil {
 		return failure(err)
 	}
-	return syscall.SetNonblock(d.FD(), true)
+	if d.health, err = C.ibv_open_device(context.device); d.health == nil {
+		return failure(err)
+	}
+	return cmp.Or(syscall.SetNonblock(d.FD(), true), syscall.SetNonblock(d.HealthFD(), true))
+}
+
+// HealthFD is readable when NextChange has one.
+func (d *Domain) HealthFD() int { return int(d.health.async_fd) }
+
+// Change is enum ibv_event_type.
+type Change uint32
+
+// The changes that matter to connections.
+const (
+	DeviceFailed Change = C.IBV_EVENT_DEVICE_FATAL
+	PortDown     Change = C.IBV_EVENT_PORT_ERR
+	PortUp       Change = C.IBV_EVENT_PORT_ACTIVE
+)
+
+// NextChange returns an asynchronous event that has been acknowledged, or EAGAIN.
+func (d *Domain) NextChange() (change Change, port int, err error) {
+	var e C.struct_ibv_async_event
+	if code, err := C.ibv_get_async_event(d.health, &e); code != 0 {
+		return 0, 0, failure(err)
+	}
+	C.ibv_ack_async_event(&e)
+	return Change(e.event_type), int(*(*C.int)(unsafe.Pointer(&e.element))), nil
 }
 
 // FD is readable when a completion queue that was armed has an entry.
@@ -151,6 +186,9 @@ func (d *Domain) FD() int { return int(d.channel.fd) }
 
 // Close fails with EBUSY if anything that was made in d is still open.
 func (d *Domain) Close() (err error) {
+	if d.health != nil {
+		C.ibv_close_device(d.health)
+	}
 	if d.channel != nil {
 		err = status(C.ibv_destroy_comp_channel(d.channel))
 	}
@@ -175,15 +213,35 @@ const (
 type Registration struct {
 	LocalKey, RemoteKey uint32
 
-	mr  *C.struct_ibv_mr
-	pin runtime.Pinner
+	shift uint64 // from the process's addresses to the device's
+	mr    *C.struct_ibv_mr
+	pin   runtime.Pinner
 }
 
-// Register registers b, which is not empty.
+// Register registers b, which is not empty, at its own Address.
 func (d *Domain) Register(b []byte, access Access) (*Registration, error) {
-	r := new(Registration)
+	return d.register(b, Address(b), access)
+}
+
+// spentAddresses counts those that RegisterApart has given out.
+var spentAddresses atomic.Uint64
+
+// RegisterApart registers b at device addresses that the process has never used. mlx5 gives the key of a closed
+// registration to the next, and memory is reused too, so nothing else stops a stale access.
+func (d *Domain) RegisterApart(b []byte, access Access) (*Registration, error) {
+	// The two addresses must agree within a page, which may be a huge one. The first is above all of a process's own.
+	const page, first = 2 << 20, 1 << 57
+	span := (uint64(len(b))/page + 2) * page
+	return d.register(b, first+spentAddresses.Add(span)-span+Address(b)%page, access)
+}
+
+// Locate returns the device's address of b, which lies in r.
+func (r *Registration) Locate(b []byte) uint64 { return Address(b) + r.shift }
+
+func (d *Domain) register(b []byte, at uint64, access Access) (*Registration, error) {
+	r := &Registration{shift: at - Address(b)}
 	r.pin.Pin(&b[0])
-	mr, err := C.reg_mr(d.pd, C.uintptr_t(Address(b)), C.size_t(len(b)), C.unsigned(access))
+	mr, err := C.reg_mr(d.pd, C.uintptr_t(Address(b)), C.size_t(len(b)), C.uint64_t(at), C.unsigned(access))
 	if mr == nil {
 		r.pin.Unpin()
 		return nil, failure(err)
@@ -198,7 +256,7 @@ func (r *Registration) Close() error {
 	return status(C.ibv_dereg_mr(r.mr))
 }
 
-// Address returns where b starts, as the device counts.
+// Address returns where b starts in the process.
 func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
 
 // status converts the result of a call that returns an errno. Some drivers negate it.
