@@ -70,10 +70,13 @@ type arrival struct {
 
 func (j *job) nextNotice() (arrival, error) {
 	entry, err := j.ep.Do(context.Background(), &fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek})
-	if err != nil {
+	limit := noteLimit
+	if errors.Is(err, fabric.ErrUnsupported) { // C libfabric peeks only at tagged messages
+		limit, entry.Len = time.Millisecond, maxNoticeLen
+	} else if err != nil {
 		return arrival{}, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), noteLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	entry, err = j.ep.Recv(ctx, make([]byte, min(entry.Len, maxNoticeLen)), av.Any)
 	return arrival{entry.Source, entry.Buf}, err
