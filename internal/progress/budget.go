@@ -7,13 +7,13 @@ import "time"
 // a moment would send one end to sleep, whose slow waking sends the other, and the two would never recover.
 const (
 	// fairWait is about what it costs to sleep and be woken.
-	fairWait = 50 * time.Microsecond
+	fairWait = 25 * time.Microsecond
 	// mostEarned bounds what one wait can save, since a caller may have been idle rather than at work.
-	mostEarned  = 3 * fairWait
+	mostEarned  = 8 * fairWait
 	longestSpin = time.Millisecond
 	mostSaved   = 4 * longestSpin
 	// idleShare is the part of the time asleep that is saved too, so that two sleepers try again now and then.
-	idleShare = 64
+	idleShare = 256
 )
 
 // budget says how long a waiter may spin.
@@ -24,15 +24,20 @@ type budget struct {
 	lastEnd  time.Duration // of the last wait that read the clock
 }
 
-// limit returns how long the source may be idle before a spin fails.
-func (b *budget) limit() time.Duration {
+// earns returns what a wait that begins now may be idle for, without loss.
+func (b *budget) earns(now time.Duration) time.Duration {
+	return min(fairWait+now-b.lastEnd, mostEarned)
+}
+
+// limit returns how long the source may be idle before a spin that has earned so much fails.
+func (b *budget) limit(earned time.Duration) time.Duration {
 	switch {
 	case b.fixed != 0:
 		return b.fixed
 	case b.spending:
 		return longestSpin
 	}
-	return fairWait
+	return earned
 }
 
 func (b *budget) add(d time.Duration) {
@@ -40,10 +45,10 @@ func (b *budget) add(d time.Duration) {
 	b.spending = b.saved >= mostSaved/2 || b.spending && b.saved > 0
 }
 
-// spun accounts for a spin that was idle for so long.
-func (b *budget) spun(idle, end time.Duration) {
-	if earned := min(fairWait+end-b.lastEnd-idle, mostEarned); b.spending || earned > idle {
-		b.add(earned - idle)
+// spun accounts for a spin.
+func (b *budget) spun(gain, end time.Duration) {
+	if b.spending || gain > 0 {
+		b.add(gain)
 	}
 	b.lastEnd = end
 }

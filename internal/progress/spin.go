@@ -7,7 +7,7 @@ import (
 
 const (
 	// After a spin fails, up to this many waits go without one, or more while the peer seems to need this core.
-	maxSpinPenalty   = 16
+	maxSpinPenalty   = 32
 	maxSharedPenalty = 256
 	slowYield        = 400 * time.Microsecond
 	// A yield that gave the core to some busy process cost milliseconds, so it is avoided for longer.
@@ -96,15 +96,14 @@ func (l *Loop) StopSpinning() {
 
 func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 	l.markPolled()
-	var checked, idle, idleSince time.Duration // all zero in a wait that is too short to time
+	var checked, earned, idle, idleSince time.Duration // all zero in a wait that is too short to time
 	for polls, worked := 1, true; ; polls++ {
 		worked = l.poll() || worked
 		if ready() {
-			if l.spins.penalty /= 2; checked == 0 {
-				l.budget.add(fairWait)
-			} else {
-				l.budget.spun(idle, Now())
+			if idle <= earned {
+				l.spins.penalty /= 2
 			}
+			l.budget.spun(max(earned, fairWait)-idle, max(checked, l.budget.lastEnd))
 			return true
 		}
 		if l.woken > 0 || l.closed {
@@ -117,6 +116,9 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 			continue
 		}
 		t := Now()
+		if checked == 0 {
+			earned = l.budget.earns(t)
+		}
 		if worked {
 			idleSince, worked = t, false
 		} else {
@@ -126,8 +128,8 @@ func (l *Loop) spin(ctx context.Context, ready func() bool) bool {
 		if checked = t; ctx.Err() != nil {
 			return false
 		}
-		if t-idleSince > l.budget.limit() {
-			l.budget.spun(idle, t)
+		if t-idleSince > l.budget.limit(earned) {
+			l.budget.spun(-idle, t)
 			l.rest()
 			return false
 		}
