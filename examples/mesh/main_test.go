@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/go-ofi/gofabric/internal/testenv"
 	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 )
 
@@ -12,9 +13,11 @@ func TestMain(m *testing.M) { jobs.Main(m, main) }
 
 func TestMesh(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
-		size := 64
+		size := 24
 		if jobs.Emulated() {
 			size = 4
+		} else if testenv.Long() {
+			size = 64
 		}
 		got := ""
 		// The workers may share two cores with each other and with other packages' tests.

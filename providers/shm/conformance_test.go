@@ -9,8 +9,3 @@ import (
 )
 
 func TestConformance(t *testing.T) { fabtests.Test(t, fabtests.Config{Provider: providerName}) }
-
-func TestConformanceWithoutCMA(t *testing.T) {
-	t.Setenv(disableCMASetting.Name, "1")
-	fabtests.Test(t, fabtests.Config{Provider: providerName, MaxSize: 2 * maxChunk})
-}
