@@ -91,8 +91,10 @@ func (w workshop) overlay(folders ...string) (string, error) {
 			replace[filepath.Join(w.against, folder, file.Name())] = filepath.Join(w.root, folder, file.Name())
 		}
 	}
-	if _, err := os.Stat(filepath.Join(w.against, "group", "split.go")); err != nil { // which came with ReduceScatter
-		delete(replace, filepath.Join(w.against, "bench/internal/workload/scatter.go"))
+	for file, needs := range map[string]string{"scatter.go": "group/split.go", "calls.go": "rpc"} { // ReduceScatter came with Split
+		if _, err := os.Stat(filepath.Join(w.against, needs)); err != nil {
+			delete(replace, filepath.Join(w.against, "bench/internal/workload", file))
+		}
 	}
 	encoded, _ := json.Marshal(struct{ Replace map[string]string }{replace}) // plain data
 	path := filepath.Join(w.dir, "overlay.json")

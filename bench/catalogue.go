@@ -11,7 +11,7 @@ var providers = []string{"tcp", "shm"}
 func catalogue() []section {
 	return []section{
 		core(), noisy(), besideNetConn(), placements(), calls(), neighbours(), buffers(), load(), tails(), rest(), connections(), collectives(),
-		stoppedPeers(), besideTransfers(),
+		stoppedPeers(), besideTransfers(), remoteCalls(), scatteredPages(),
 		sweep("tcp", 1, 8*mib, 2), sweep("shm", 1, 8*mib, 2),
 	}
 }

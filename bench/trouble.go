@@ -36,7 +36,7 @@ func besideTransfers() section {
 		s.rows = append(s.rows, row{
 			name: "beside/tcp/" + kind, title: "tcp at 1 Gbit/s, beside eight 4 MiB " + title,
 			ours:      worker(ourName, workload.Spec{Pattern: pattern, Provider: "tcp", Size: 4 * mib, Lanes: transfers}),
-			peers:     []contender{grpcOver("gRPC", "tcp", kib, fmt.Sprint("-beside ", transfers))},
+			peers:     []contender{grpcOver(grpcName, "tcp", kib, fmt.Sprint("-beside ", transfers))},
 			placement: unpinned, surroundings: gigabitPath, target: 1, fixed: job{warmup: 50, iterations: 100},
 		})
 	}

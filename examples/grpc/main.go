@@ -8,6 +8,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -35,6 +36,7 @@ var (
 	warmup   = flag.Int("warmup", 100, "the number of calls before those")
 	size     = flag.Int("size", 64, "the `bytes` in a message")
 	stream   = flag.Bool("stream", false, "send the messages one way on a stream")
+	callers  = flag.Int("callers", 1, "the number of goroutines that each make that many calls")
 	beside   = flag.Int("beside", 0, "keep so many `streams` of 4 MiB messages going meanwhile")
 )
 
@@ -46,8 +48,8 @@ func main() {
 	switch {
 	case (*listenAt == "") == (*dialTo == "") || flag.NArg() > 0:
 		err = errors.New("give one of -listen ADDRESS and -dial ADDRESS")
-	case *timed < 1 || *size < 0 || *size > maxSize:
-		err = fmt.Errorf("-n must be at least 1, and -size from 0 to %d", maxSize)
+	case *timed < 1 || *callers < 1 || *size < 0 || *size > maxSize:
+		err = fmt.Errorf("-n and -callers must be at least 1, and -size from 0 to %d", maxSize)
 	case *listenAt != "":
 		err = serve(ctx)
 	default:
@@ -92,13 +94,22 @@ func measure(ctx context.Context) (err error) {
 	for range *beside {
 		streams.Go(func() { stop(streamAll(ctx, c, make([]byte, maxSize), math.MaxInt)) })
 	}
-	if err := run(ctx, c, payload, max(*warmup, 0)); err != nil {
+	runAll := func(n int) error {
+		failures := make([]error, *callers)
+		var all sync.WaitGroup
+		for i := range failures {
+			all.Go(func() { failures[i] = run(ctx, c, payload, n) })
+		}
+		all.Wait()
+		return cmp.Or(failures...)
+	}
+	if err := runAll(max(*warmup, 0)); err != nil {
 		return err
 	}
 	start := time.Now()
-	if err := run(ctx, c, payload, *timed); err != nil {
+	if err := runAll(*timed); err != nil {
 		return err
 	}
-	fmt.Printf("{\"usec\": %.3f}\n", time.Since(start).Seconds()*1e6/float64(*timed))
+	fmt.Printf("{\"usec\": %.3f}\n", time.Since(start).Seconds()*1e6/float64(*timed)/float64(*callers))
 	return nil
 }

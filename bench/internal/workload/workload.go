@@ -6,6 +6,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -33,7 +34,19 @@ const (
 	BesideReads  Pattern = "besidereads"
 	BesideWrites Pattern = "besidewrites" // with Background
 	BesideMapped Pattern = "besidemapped" // plain writes to Alloc memory, from another endpoint of the domain
+
+	// These use package rpc.
+	Calls      Pattern = "calls"      // Lanes callers of an echo
+	Puts       Pattern = "puts"       // calls whose server pulls Size bytes
+	BesidePuts Pattern = "besideputs" // a small call, beside Lanes of those
+
+	// These time one access of Size, in Pages pieces.
+	WritePages Pattern = "write"
+	ReadPages  Pattern = "read"
 )
+
+// calls is set by a file that is left out where another checkout lacks package rpc.
+var calls = func(context.Context, Spec, func()) (Result, error) { return Result{}, errors.ErrUnsupported }
 
 // Carrier is what moves the messages.
 type Carrier string
@@ -70,6 +83,7 @@ type Spec struct {
 	Touch              bool // write all of each message before it is sent, and read all that arrives
 	Garbage            bool // allocate for each message, over a live heap
 	IdlePeers          int  // attached to the server besides the client
+	Pages              int  // into which Size is scattered
 	Apart              bool // BesideMapped makes its round trips in another domain, so that only the cores are shared
 
 	Ranks, Pair int  // of a collective, and which two of them these ends are
@@ -111,6 +125,10 @@ func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
 		return withPeer(ctx, s, ready, behindStoppedSender)
 	case BesideReads, BesideWrites, BesideMapped:
 		return withPeer(ctx, s, ready, beside)
+	case Calls, Puts, BesidePuts:
+		return calls(ctx, s, ready)
+	case WritePages, ReadPages:
+		return withPeer(ctx, s, ready, movePages)
 	default:
 		return Result{}, fmt.Errorf("unknown pattern %q", s.Pattern)
 	}
