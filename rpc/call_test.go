@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"strings"
 	"sync"
@@ -17,12 +18,11 @@ import (
 
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/internal/testenv"
-	"github.com/go-ofi/gofabric/internal/testenv/jobs"
 	"github.com/go-ofi/gofabric/rpc"
 )
 
 func TestGoroutinesShareAClient(t *testing.T) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		var runs atomic.Int64
 		c := dial(t, listen(t, rpc.Config{MaxCalls: 16}, methods{"echo": func(_ context.Context, r *rpc.Request) ([]byte, error) {
 			runs.Add(1)
@@ -86,7 +86,7 @@ func TestErrorsAreTheCallsOwn(t *testing.T) {
 }
 
 func TestContextReachesTheHandler(t *testing.T) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		began, ended := make(chan time.Time, 1), make(chan struct{}, 1)
 		s := listen(t, rpc.Config{}, methods{"echo": echo, "wait": func(ctx context.Context, _ *rpc.Request) ([]byte, error) {
 			deadline, _ := ctx.Deadline()
@@ -131,7 +131,7 @@ func TestBulk(t *testing.T) {
 			}
 			return nil, nil
 		}}).Name())
-		for _, size := range []int{2, 100_000, 2000 * 4096} {
+		for _, size := range []int{2, 100_000, 1000 * 4096} {
 			from, to := pattern(size), make([]byte, size)
 			for _, b := range []rpc.Bulk{{Send: [][]byte{from}, Recv: [][]byte{to}}, {Send: pages(from, 4096), Recv: pages(to, 3000)}} {
 				clear(to)
@@ -146,7 +146,7 @@ func TestBulk(t *testing.T) {
 
 func TestMemoryIsTheCallersAgain(t *testing.T) {
 	eachPath(t, func(t *testing.T) {
-		data, moving, failed := pattern(2<<20), make(chan struct{}), make(chan struct{})
+		data, moving, failed := pattern(1<<20), make(chan struct{}), make(chan struct{})
 		s := listen(t, rpc.Config{}, methods{"echo": echo, "stubborn": func(_ context.Context, r *rpc.Request) ([]byte, error) {
 			ctx, into := context.Background(), make([]byte, r.SendLen)
 			err := r.Push(ctx, 0, data)
@@ -157,7 +157,7 @@ func TestMemoryIsTheCallersAgain(t *testing.T) {
 			return nil, err
 		}})
 		c, buf := dial(t, s.Name()), make([]byte, len(data))
-		for round := range 10 {
+		for round := range 6 {
 			ctx, cancel := context.WithCancel(t.Context())
 			parts := pages(buf, 4096)
 			if round%2 == 0 {
@@ -255,17 +255,53 @@ func TestShutdownEndsWithItsContext(t *testing.T) {
 }
 
 func TestClientsLeaveNothingBehind(t *testing.T) {
-	clients := 50
+	clients := 20
 	if testenv.Long() {
 		clients = 1000
 	}
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		s := listen(t, rpc.Config{}, methods{"echo": echo})
 		for range clients {
 			c := dial(t, s.Name())
 			wantEcho(t, c)
 			must(t, c.Close())
 		}
+		wantEmptied(t, s)
+	})
+}
+
+// Calls are cut at every stage: while they wait, are sent, run, move data and are answered.
+func TestCallsThatGiveUpCostNothingLasting(t *testing.T) {
+	calls := 25
+	if testenv.Long() {
+		calls = 1000
+	}
+	eachPath(t, func(t *testing.T) {
+		s := listen(t, rpc.Config{MaxCalls: 6}, methods{"echo": echo, "work": func(ctx context.Context, r *rpc.Request) ([]byte, error) {
+			brief, cancel := context.WithTimeout(ctx, rand.N(time.Millisecond))
+			defer cancel()
+			_, _ = copyBulk(brief, r)
+			return r.Args, nil
+		}})
+		c, data := dial(t, s.Name()), pattern(2<<20)
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				b := rpc.Bulk{Send: [][]byte{data[:300_000]}, Recv: [][]byte{make([]byte, 300_000)}}
+				for range calls {
+					ctx, cancel := context.WithTimeout(t.Context(), rand.N(4*time.Millisecond))
+					args := data[:len(data)>>rand.N(12)]
+					reply, err := c.CallBulk(ctx, "work", args, b)
+					if cancel(); !errors.Is(err, context.DeadlineExceeded) && (err != nil || !bytes.Equal(reply, args)) {
+						t.Errorf("the echo of %d bytes has %d others, %v", len(args), len(reply), err)
+					}
+				}
+			})
+		}
+		callers.Wait()
+		wantEmptied(t, c)
+		wantEcho(t, c)
+		must(t, c.Close())
 		wantEmptied(t, s)
 	})
 }

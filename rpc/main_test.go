@@ -114,9 +114,22 @@ func start(ctx context.Context, c *rpc.Client, method string, b rpc.Bulk) <-chan
 	return result
 }
 
+func eachProvider(t *testing.T, test func(*testing.T)) {
+	providers := jobs.Providers()
+	if os.Getenv("FI_PROVIDER") == "" {
+		providers = append(providers, "auto")
+	}
+	for _, provider := range providers {
+		t.Run(provider, func(t *testing.T) {
+			t.Setenv("FI_PROVIDER", provider)
+			test(t)
+		})
+	}
+}
+
 // eachPath runs test on each provider, and on tcp with bulk in messages.
 func eachPath(t *testing.T, test func(*testing.T)) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		test(t)
 		if os.Getenv("FI_PROVIDER") == "tcp" {
 			t.Run("messages", func(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestServerDiesAndRestarts(t *testing.T) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		addr := jobs.FreeAddress(t)
 		serve := func() *jobs.Process {
 			p := jobs.Start(t, nil, jobs.Self(t), "serve", addr)
@@ -58,7 +58,7 @@ func TestDeadlineOutlastsAStoppedServer(t *testing.T) {
 }
 
 func TestAStoppedClientDelaysNoOther(t *testing.T) {
-	jobs.OnEachProvider(t, func(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
 		step := make(chan struct{})
 		s := listen(t, rpc.Config{PeerTimeout: time.Hour}, methods{"echo": echo, "fill": func(ctx context.Context, r *rpc.Request) ([]byte, error) {
 			step <- struct{}{}
