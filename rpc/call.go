@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ type call struct {
 	id      uint64
 	entry   chan cq.Entry
 	posted  bool // it has a receive whose entry it has yet to take
+	inDoubt bool // its request was cut off, so an answer may never come
 	request []byte
 }
 
@@ -24,7 +26,7 @@ func (s *session) call(ctx context.Context, method string, args []byte, b Bulk) 
 	if !ok {
 		c = &call{entry: make(chan cq.Entry, 1)}
 	}
-	c.id = s.lastID.Add(1)
+	c.id, c.inDoubt = s.lastID.Add(1), false
 	var bulk lent
 	defer bulk.takeBack()
 	h, err := s.prepare(ctx, args, b, &bulk)
@@ -40,6 +42,10 @@ func (s *session) call(ctx context.Context, method string, args []byte, b Bulk) 
 		s.ep.Cancel(c)
 		go s.drain(c)
 		return nil, notRun(s.explain(err))
+	}
+	if c.inDoubt {
+		go s.abandon(c)
+		return nil, cmp.Or(ctx.Err(), fabric.ErrAborted)
 	}
 	return s.finish(ctx, c, &bulk)
 }
@@ -89,7 +95,7 @@ func (s *session) send(ctx context.Context, c *call, args []byte) error {
 	if errors.Is(err, fabric.ErrCanceled) {
 		return err
 	}
-	if err != nil && !errors.Is(err, fabric.ErrAborted) {
+	if c.inDoubt = errors.Is(err, fabric.ErrAborted); err != nil && !c.inDoubt {
 		s.end(err)
 	}
 	return nil
@@ -165,7 +171,11 @@ func (s *session) explain(err error) error {
 
 // abandon tells the server that the caller has gone, and waits in its place.
 func (s *session) abandon(c *call) {
-	if _, err := s.ep.Do(s.live, &fabric.Op{Kind: fabric.OpSendTagged, Flags: injected, Peer: s.server, Tag: kindCancel.tag(c.id)}); err != nil {
+	op := fabric.Op{Kind: fabric.OpSendTagged, Flags: injected, Peer: s.server, Tag: kindCancel.tag(c.id)}
+	if c.inDoubt {
+		op.Flags, op.Tag = injected|fabric.Fence, kindQuery.tag(c.id)
+	}
+	if _, err := s.ep.Do(s.live, &op); err != nil {
 		s.end(err)
 	}
 	s.drain(c)
@@ -174,7 +184,11 @@ func (s *session) abandon(c *call) {
 // drain drops c's messages, up to the last. It ends with the session at the latest.
 func (s *session) drain(c *call) {
 	for c.posted || s.live.Err() == nil {
-		if k, _, err := s.next(context.Background(), c); err != nil || k != kindPull && k != kindPush {
+		k, _, err := s.next(context.Background(), c)
+		if k == kindRunning || k == kindAbsent {
+			c.inDoubt = false
+		}
+		if err != nil || !c.inDoubt && k != kindRunning && k != kindPull && k != kindPush {
 			break
 		}
 	}

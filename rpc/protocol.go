@@ -34,6 +34,10 @@ const (
 	kindRefusal // an Error, and no handler ran
 	kindPull    // offset, length and the id for the data
 	kindPush    // offset and bytes
+	// kindQuery is a cancel of a request that was cut off, and may never arrive. The server says whether it runs.
+	kindQuery
+	kindRunning
+	kindAbsent
 	// kindData alone has the top bit, so that it passes the server's shared receives.
 	kindData kind = 0x80
 )

@@ -143,10 +143,17 @@ func (s *Server) dispatch(entry *cq.Entry) *Request {
 		s.drop(c, entry.Err)
 	case k == kindRequest:
 		return s.admit(c, id, entry.Buf)
-	case k != kindCancel:
+	case k == kindCancel || k == kindQuery:
+		state := kindAbsent
+		if r := c.calls[id]; r != nil {
+			r.cancel()
+			state = kindRunning
+		}
+		if k == kindQuery {
+			s.post(c, &fabric.Op{Kind: fabric.OpSendTagged, Tag: state.tag(id)})
+		}
+	default:
 		s.drop(c, errProtocol)
-	case c.calls[id] != nil:
-		c.calls[id].cancel()
 	}
 	return nil
 }
