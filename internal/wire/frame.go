@@ -63,9 +63,10 @@ const (
 const (
 	// MaxPieces is the most pieces in one header.
 	MaxPieces = 4
-	// MaxListed is the most in one remote access, and ListLen the most in one List.
+	// MaxListed is the most in one remote access.
 	MaxListed = 1 << 16
-	ListLen   = SmallPayload / pieceLen
+	// ListLen is the most in one List.
+	ListLen = SmallPayload / pieceLen
 )
 
 // Piece is a range of a region.

@@ -6,8 +6,8 @@
 // endpoints stay on tcp.
 package auto
 
-import ( // their transports are opened through the registry
-	_ "github.com/go-ofi/gofabric/providers/shm"
-	_ "github.com/go-ofi/gofabric/providers/tcp"
-	_ "github.com/go-ofi/gofabric/providers/verbs"
+import (
+	_ "github.com/go-ofi/gofabric/providers/shm"   // registers itself
+	_ "github.com/go-ofi/gofabric/providers/tcp"   // registers itself
+	_ "github.com/go-ofi/gofabric/providers/verbs" // registers itself
 )

@@ -285,7 +285,7 @@ func (r *route) Joined(l link.Link, name string, purpose uint64) (sink link.Sink
 	}
 	switch r.Watch(); {
 	case purpose == probe:
-		return nil, nil
+		return nil, nil //nolint:nilnil // it has done its job
 	case r.session.Moving() && purpose != joinBond+2*r.bonds:
 	case purpose == moveTo && isFlow:
 		sink = r.session.Move(l)
