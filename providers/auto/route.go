@@ -329,7 +329,9 @@ func (r *route) Paths(current link.Path) (all []link.Path) {
 	l := r.session.Link()
 	current.Provider = tcp
 	if r.near != nil && l == r.nearBy {
-		current.Provider = r.near.provider
+		if current.Provider = r.near.provider; current.Provider == shm { // whose links have no addresses
+			current.Local, current.Remote = r.own.others[shm].Name(), r.near.name
+		}
 	}
 	if b, ok := l.(*bond); ok {
 		all = b.paths()
