@@ -11,6 +11,7 @@ import (
 	"io"
 	"math/bits"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -217,6 +218,19 @@ func tap(t *testing.T, name string, record io.Writer) string {
 		running.Wait()
 	})
 	return l.Addr().String()
+}
+
+func TestTLSOnAutoHasNoWayInByShm(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("shm needs Linux")
+	}
+	ctx, authority := bounded(t), certify(t, nil, "")
+	d := openDomain(t, "auto", fabric.RDM, fabric.DomainAttr{TLS: config(certify(t, &authority, "127.0.0.1"), authority)})
+	server, client := openIn(t, d, fabric.EndpointAttr{}), openIn(t, d, fabric.EndpointAttr{})
+	ok(t, deliver(ctx, client, server.Name(), []byte("certified")))
+	eventually(t, "the session moved", func() bool { return client.Peers()[0].Paths[0].Provider == "shm" })
+	err := deliver(ctx, open(t, "shm", fabric.EndpointAttr{}), client.Peers()[0].Paths[0].Remote, []byte("uncertified"))
+	wantError(t, err, fabric.ErrRejected, "first meet")
 }
 
 func TestTLSHidesMessages(t *testing.T) {

@@ -79,6 +79,10 @@ func (d *Directory) answerHello(g *greeting, h wire.Hello) {
 		d.answerJoin(g, h)
 		return
 	}
+	if len(d.paths) > 0 && !g.link.Limits().Resumable { // TLS admits peers on the first path alone
+		g.say(wire.Hello{Verb: wire.Refuse, Text: "this path is for peers that first meet at " + d.name})
+		return
+	}
 	identity, err := g.link.Identify(h.Text)
 	if err == nil && (h.Verb != wire.Open || h.ID == 0) {
 		err = wire.Violation("its hello is malformed")

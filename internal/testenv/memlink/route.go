@@ -10,7 +10,7 @@ import (
 
 // Paths implements link.Router.
 func (t *transport) Paths(own driver.Listener) []string {
-	if t.network.faults.Moves == 0 {
+	if f := t.network.faults; f.Moves == 0 || !f.Resume {
 		return nil
 	}
 	return []string{own.Name() + "/path"}
