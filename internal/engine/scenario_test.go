@@ -88,6 +88,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) scenario {
 		PeerTimeout: oneOf(t, "peer timeout", 10*time.Second, time.Second),
 		Seats:       rapid.SliceOfN(seats, 2, 3).Draw(t, "seats"),
 	}
+	s.Faults.Settles = s.Faults.Seed%2 == 1 && !s.Faults.Unverified // it takes a dial by the end that accepted
 	aliases, actions := seldom(t, "aliases"), []action{send, receive, wait, send, receive, write, read, add, peek, cancel, reap, hiccup}
 	episodes := []*rapid.Generator[[]step]{volleys(aliases), rallies(aliases), ambushes(s.Faults.Delay, aliases, []action{hiccup, wait}, []action{hiccup, cancel, send})}
 	if !seldom(t, "calm") {

@@ -139,6 +139,16 @@ func (g *greeting) handOver(s link.Sink) {
 	}
 }
 
+// sayAndHandOver is for a sink that will not write the answer.
+func (g *greeting) sayAndHandOver(answer wire.Hello, s link.Sink) {
+	bytes := answer.Append(nil)
+	if n, _ := g.link.Write(bytes, nil); n < len(bytes) { // a new link has room
+		g.down = errHandshakeCut
+	}
+	g.link.Flush()
+	g.handOver(s)
+}
+
 func (g *greeting) close() {
 	if g.finish() {
 		g.link.Close()

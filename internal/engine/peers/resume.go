@@ -91,6 +91,11 @@ func (d *Directory) answerResume(g *greeting, h wire.Hello) {
 		g.say(wire.Hello{Verb: wire.Refuse, Text: "it has no such session"})
 		return
 	}
+	if c.MovedAlone() {
+		answer := wire.Hello{Verb: wire.Accept, Token: c.token, Generation: c.generation, Received: c.ReceivedBytes()}
+		g.sayAndHandOver(answer, c.ReplaceOld(g.link))
+		return
+	}
 	retry := wire.Hello{Verb: wire.Retry, Text: "a later connection is in use, or on its way"}
 	stale := h.Generation <= c.generation
 	if c.dialled {

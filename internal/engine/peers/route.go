@@ -128,12 +128,7 @@ func (d *Directory) answerJoin(g *greeting, join wire.Hello) {
 	}
 	if sink == nil {
 		g.say(answer)
-		return
+	} else {
+		g.sayAndHandOver(answer, sink)
 	}
-	bytes := answer.Append(nil)
-	if n, _ := g.link.Write(bytes, nil); n < len(bytes) { // a new link has room
-		g.down = errHandshakeCut
-	}
-	g.link.Flush()
-	g.handOver(sink)
 }

@@ -53,6 +53,20 @@ func (s *Session) Move(l link.Link, leads bool) link.Sink {
 // Moving reports whether a move is under way.
 func (s *Session) Moving() bool { return s.move != nil }
 
+// MovedAlone reports whether s has moved for good, while the peer still needs the old link.
+func (s *Session) MovedAlone() bool {
+	return s.move != nil && s.move.out && !s.move.in && !s.limits.Resumable
+}
+
+// ReplaceOld reads the rest of the peer's old link from l, and returns l's sink. It follows MovedAlone.
+func (s *Session) ReplaceOld(l link.Link) link.Sink {
+	m := s.move
+	m.old.close()
+	m.old = &sideSink{s.handler, s, m, l}
+	l.Redirect(m.old)
+	return m.old
+}
+
 func (k *sideSink) Deliver(run []byte) bool {
 	if m := k.move; k == m.old && m.in {
 		return k.session.Fail(wire.Violation("it wrote to a link that it had left"))

@@ -19,6 +19,7 @@ type end struct {
 	sink      link.Sink
 	accepted  bool
 	closed    bool
+	final     bool // see Faults.Settles
 	severed   bool // nothing more gets through
 
 	out      []*packet
@@ -66,7 +67,7 @@ func (e *end) lock() (unlock func()) {
 
 func (e *end) Limits() link.Limits {
 	f := e.host.network.faults
-	limits := link.Limits{MaxChunk: max(2*wire.SmallPayload, f.MaxChunk), BatchSize: 1024, MaxCoalesced: 512, Resumable: f.Resume}
+	limits := link.Limits{MaxChunk: max(2*wire.SmallPayload, f.MaxChunk), BatchSize: 1024, MaxCoalesced: 512, Resumable: f.Resume && !e.final}
 	if f.Resume {
 		limits.MaxCoalesced = wire.SmallPayload
 	}

@@ -31,6 +31,7 @@ type Faults struct {
 	Unverified bool          // a dialler's name is not vouched for, as behind NAT
 	Alias      bool          // a dialler is also known by its name and "/alias"
 	Moves      int           // how often a session that can resume goes to a new link
+	Settles    bool          // that link cannot resume, and is spared by Cut, as shm is beside tcp
 	Breach     Breach
 }
 
@@ -102,7 +103,7 @@ func (h *Host) Cut(other *Host, lag time.Duration) {
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()
 	for _, e := range h.ends {
-		if e.peer.host == other {
+		if e.peer.host == other && !e.final && !e.peer.final {
 			e.sever()
 			e.hangUp(errReset)
 			if e.peer.hungUp == nil && other != h {

@@ -47,13 +47,21 @@ func (r *route) moveSoon() {
 			if r.moveSoon(); err != nil {
 				return nil
 			}
-			return r.session.Move(l)
+			return r.move(l)
 		})
 	})
 }
 
+func (r *route) move(l link.Link) link.Sink {
+	e := l.(*end)
+	unlock := e.lock()
+	e.final = e.host.network.faults.Settles
+	unlock()
+	return r.session.Move(l)
+}
+
 func (r *route) Joined(l link.Link, _ string, _ uint64) (link.Sink, error) {
-	if sink := r.session.Move(l); sink != nil {
+	if sink := r.move(l); sink != nil {
 		return sink, nil
 	}
 	return nil, errors.New("it cannot move now")
