@@ -87,7 +87,7 @@ func (o *operation) expose() (err error) {
 		o.pin.Pin(&mem[0])
 		return nil
 	}
-	if within := d.regionAround(mem); within != nil {
+	if within := d.regionAround(mem, o.ep); within != nil {
 		r.Region = within.c
 		return nil
 	}

@@ -27,6 +27,7 @@ type domain struct {
 	events *libfabric.EventQueue // for MSG
 	holds  int                   // one until Close, and one for each closeLater
 
+	opened    int         // how many endpoints there have been
 	endpoints []*endpoint // those that are open in C
 	regions   []*region   // by address
 	retired   map[*region]*time.Timer
@@ -34,6 +35,7 @@ type domain struct {
 	waiter      *waiter
 	fds         []int
 	untilEvents int
+	extraPolls  int  // for the next Poll
 	armings     int  // see napIsDue
 	active      bool // since lastActive
 	lastActive  time.Time

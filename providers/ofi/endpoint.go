@@ -18,6 +18,7 @@ import (
 
 type endpoint struct {
 	domain   *domain
+	number   int // in the order of opening
 	attr     driver.EndpointAttr
 	name     string
 	bound    []byte    // the name in C
@@ -97,10 +98,15 @@ func (e *endpoint) openAt(source []byte) error {
 
 func (e *endpoint) open(info *libfabric.Info) (err error) {
 	d := e.domain
-	if e.c, err = d.c.OpenEndpoint(info, d.events); err != nil {
+	if e.c, err = d.c.OpenEndpoint(info, d.events, !d.deaf); err != nil {
 		return explainOpen(err)
 	}
+	if e.number == 0 {
+		d.opened++
+		e.number = d.opened
+	}
 	d.attach(e)
+	d.tieRegions()
 	return nil
 }
 
@@ -161,6 +167,9 @@ func (e *endpoint) read() int {
 		if number := e.contexts.Number(&r); number >= 0 && number < len(e.operations) && e.operations[number].state == inC {
 			o = e.operations[number]
 		}
+		if r.Err == libfabric.ErrAddrNotAvail && e.domain.shySource && r.Flags&(libfabric.Recv|libfabric.RemoteWrite) != 0 {
+			r.Err, r.Overflow = 0, 0
+		}
 		switch {
 		case r.Err == 0 && r.Flags&libfabric.RemoteWrite != 0:
 			e.remoteWrite(o, &r)
@@ -175,9 +184,14 @@ func (e *endpoint) read() int {
 
 func (o *operation) complete(r *libfabric.Result) {
 	var err error
-	if r.Err != 0 {
+	switch {
+	case r.Err != 0:
 		err = o.explain(r)
-	} else if o.request.Flags&libfabric.Peek != 0 && o.ep.peeked(o, r) {
+	case o.request.Flags&libfabric.Peek != 0 && o.ep.peeked(o, r):
+		return
+	case o.part == body:
+		o.part = tailDue
+		o.ep.list(o.peer)
 		return
 	}
 	if o.kind().Receives() {
@@ -208,7 +222,7 @@ func (e *endpoint) closeC() {
 		for _, o := range e.operations {
 			o.deregister()
 		}
-		d.warn("closing regions", errors.Join(e.bounces.deregister(), d.revokeRegions()))
+		d.warn("closing regions", errors.Join(e.bounces.deregister(), d.untieRegions(e)))
 	}
 	if e.connected {
 		e.c.Shutdown()
@@ -272,7 +286,7 @@ func (e *endpoint) reset(culprit *operation, cause error) {
 	}
 	bound := e.bound
 	if err := e.openAt(bound); err != nil || !bytes.Equal(e.bound, bound) {
-		wasReset = errors.Join(wasReset, cmp.Or(err, errors.New("it could not take its name again")))
+		wasReset = errors.Join(wasReset, cmp.Or(err, errors.New("this provider cannot give it its name again, so open another")))
 		e.end(wasReset, wasReset)
 		return
 	}
@@ -321,7 +335,7 @@ func (e *endpoint) Abandon() error {
 	// An unconnected endpoint that C holds nothing of stays open, for the messages that C has kept.
 	if e.c != nil && (e.connection != nil || e.stats.TxPending+e.stats.RxPosted > 0) {
 		e.closeC()
-		e.lost += len(e.pending(func(o *operation) bool { return !o.kind().Receives() && !o.injected() }))
+		e.lost += len(e.pending(func(o *operation) bool { return !o.kind().Receives() && !o.injected() && !o.detached }))
 		e.end(closed, closed)
 		e.stats.Connections = 0
 	}
@@ -343,6 +357,7 @@ func (e *endpoint) Close() error {
 
 func (e *endpoint) release() {
 	e.end(fault.Closed("endpoint"), fault.Closed("endpoint"))
+	e.domain.tieRegions()
 	e.attr.AV.Leave(e)
 	if e.connection != nil {
 		e.attr.AV.Release(e.connection.record)

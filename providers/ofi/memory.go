@@ -32,6 +32,7 @@ type region struct {
 	pin      runtime.Pinner
 	remote   driver.Remote
 	readOnly bool
+	owner    *endpoint // if the provider ties regions to endpoints
 
 	c       libfabric.Region
 	revoked bool
@@ -69,44 +70,101 @@ func (r *region) open(a driver.RegionAttr) (driver.Region, error) {
 	d := r.domain
 	d.loop.Lock()
 	defer d.loop.Unlock()
-	if err := r.register(a); err != nil {
+	r.remote = driver.Remote{Key: a.Key, Len: uint64(len(r.mem)), Access: a.Access}
+	if err := r.admit(); err != nil {
 		return nil, errors.Join(err, r.free())
 	}
-	r.remote = driver.Remote{Key: r.c.Key(), Len: uint64(len(r.mem)), Access: a.Access}
 	if d.attrs.VirtualAddresses {
 		r.remote.Base = uint64(libfabric.Address(r.backing))
 	}
 	d.regions = slices.Insert(d.regions, d.regionsUpTo(libfabric.Address(r.backing)), r)
+	d.rearm() // the timer is faster while there are regions
 	return r, nil
 }
 
-func (r *region) register(a driver.RegionAttr) (err error) {
-	d := r.domain
-	var owner *endpoint
+func (r *region) admit() error {
+	d, key := r.domain, &r.remote.Key
 	switch {
 	case d.loop.Closed():
 		return fault.Closed("domain")
-	case a.Key != 0 && d.attrs.ProviderKeys:
+	case *key != 0 && d.attrs.ProviderKeys:
 		return fault.New(fault.ErrUnsupported, "this provider picks its own keys; leave RegionAttr.Key zero")
-	case a.Key&^d.keyMask() != 0:
-		return fault.Invalid("the key %#x exceeds this provider's %d bytes", a.Key, d.attrs.KeySize)
-	case d.attrs.RegionPerEndpoint && len(d.endpoints) != 1:
-		return fault.New(fault.ErrUnsupported, "this provider ties a region to an endpoint, so the domain must have exactly one")
-	case d.attrs.RegionPerEndpoint:
-		owner = d.endpoints[0]
+	case *key&^d.keyMask() != 0:
+		return fault.Invalid("the key %#x exceeds this provider's %d bytes", *key, d.attrs.KeySize)
+	case !d.attrs.RegionPerEndpoint || len(d.endpoints) > 0:
+		return r.register()
+	case d.attrs.ProviderKeys:
+		return fault.New(fault.ErrUnsupported, "this provider ties a region to the domain's oldest endpoint, so open that first")
+	}
+	taken := func() bool {
+		return slices.ContainsFunc(d.regions, func(other *region) bool { return other.remote.Key == *key })
+	}
+	if taken() {
+		return explainRegister(libfabric.ErrNoKey, len(r.mem), *key)
+	}
+	for *key == 0 || taken() {
+		*key = d.randomKey()
+	}
+	return nil // C hears of it when there is an endpoint
+}
+
+func (r *region) register() (err error) {
+	d, allowed := r.domain, r.remote.Access
+	var owner *endpoint
+	if d.attrs.RegionPerEndpoint { // the oldest is the program's own, since a group opens its endpoint later
+		owner = slices.MinFunc(d.endpoints, func(a, b *endpoint) int { return cmp.Compare(a.number, b.number) })
 	}
 	access := outgoing
-	if a.Access&driver.RemoteRead != 0 {
+	if allowed&driver.RemoteRead != 0 {
 		access |= libfabric.RemoteRead
 	}
-	if a.Access&driver.RemoteWrite != 0 {
+	if allowed&driver.RemoteWrite != 0 {
 		access |= libfabric.RemoteWrite
 	}
-	if r.c, err = d.register(r.backing, access|incoming, a.Key, owner); err != nil && a.Access&driver.RemoteWrite == 0 {
+	if r.c, err = d.register(r.backing, access|incoming, r.remote.Key, owner); err != nil && allowed&driver.RemoteWrite == 0 {
 		r.readOnly = true
-		r.c, err = d.register(r.backing, access, a.Key, owner)
+		r.c, err = d.register(r.backing, access, r.remote.Key, owner)
 	}
+	if err != nil {
+		return err
+	}
+	if r.owner = owner; r.remote.Key == 0 {
+		r.remote.Key = r.c.Key()
+	}
+	return nil
+}
+
+// tieRegions gives an endpoint to each region that needs one.
+func (d *domain) tieRegions() {
+	if !d.attrs.RegionPerEndpoint || len(d.endpoints) == 0 {
+		return
+	}
+	for _, r := range d.regions {
+		if r.owner == nil {
+			d.warn("tying a region to an endpoint", r.register())
+		}
+	}
+}
+
+// untieRegions precedes the closing of an endpoint. A region whose key was the provider's ends with it.
+func (d *domain) untieRegions(e *endpoint) (err error) {
+	d.regions = slices.DeleteFunc(d.regions, func(r *region) bool {
+		if r.owner != e {
+			return false
+		}
+		if r.owner, err = nil, errors.Join(err, r.c.Close()); d.attrs.ProviderKeys {
+			err = errors.Join(err, r.revoke())
+			r.pin.Unpin()
+		}
+		return r.revoked
+	})
 	return err
+}
+
+func (d *domain) randomKey() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return binary.LittleEndian.Uint64(random[:]) & d.keyMask()
 }
 
 func (d *domain) keyMask() uint64 {
@@ -124,9 +182,7 @@ func (d *domain) register(mem []byte, access libfabric.Flags, key uint64, owner 
 		bound = owner.c
 	}
 	for try := 1; ; try++ {
-		var random [8]byte
-		_, _ = rand.Read(random[:]) // it never fails
-		r, err := d.c.Register(mem, access, cmp.Or(key, binary.LittleEndian.Uint64(random[:])&d.keyMask()), bound)
+		r, err := d.c.Register(mem, access, cmp.Or(key, d.randomKey()), bound)
 		if key != 0 || try == tries || !errors.Is(err, libfabric.ErrNoKey) {
 			return r, explainRegister(err, len(mem), key)
 		}
@@ -139,14 +195,14 @@ func (d *domain) regionsUpTo(at uintptr) int {
 	return n
 }
 
-// regionAround returns a region that holds all of mem, or nil. It may miss one that overlaps another.
-func (d *domain) regionAround(mem []byte) *region {
+// regionAround returns a region that holds all of mem and that e can use, or nil. It may miss one that overlaps another.
+func (d *domain) regionAround(mem []byte, e *endpoint) *region {
 	n := d.regionsUpTo(libfabric.Address(mem))
 	if n == 0 {
 		return nil
 	}
 	r := d.regions[n-1]
-	if r.readOnly || libfabric.Address(mem)+uintptr(len(mem)) > libfabric.Address(r.backing)+uintptr(len(r.backing)) {
+	if r.readOnly || d.attrs.RegionPerEndpoint && r.owner != e || libfabric.Address(mem)+uintptr(len(mem)) > libfabric.Address(r.backing)+uintptr(len(r.backing)) {
 		return nil
 	}
 	return r
@@ -168,6 +224,10 @@ func (r *region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 		return fault.Closed("region")
 	}
 	return err
+}
+
+func (r *region) isOpenToPeers() bool {
+	return r.remote.Access&(driver.RemoteRead|driver.RemoteWrite) != 0
 }
 
 func (r *region) revoke() error {
@@ -193,7 +253,7 @@ func (r *region) Close() error {
 		d.regions = slices.Delete(d.regions, i, i+1)
 	}
 	err := r.revoke()
-	if len(d.endpoints) == 0 || !d.software || r.remote.Access&(driver.RemoteRead|driver.RemoteWrite) == 0 {
+	if len(d.endpoints) == 0 || !d.software || !r.isOpenToPeers() {
 		return errors.Join(err, r.free())
 	}
 	if r.mapped { // only its addresses need to last

@@ -41,7 +41,7 @@ func formOf(info driver.Info) nameForm {
 	if isLocal(variantOf(info)) {
 		return wordForm
 	}
-	if _, err := netaddr.Parse(scheme, info.Source); err == nil {
+	if _, err := netaddr.Parse(scheme, info.Source); err == nil && !traitsOf(variantOf(info)).opaque {
 		return socketForm
 	}
 	return opaqueForm
@@ -65,6 +65,11 @@ func (f nameForm) toRaw(name string) ([]byte, error) {
 		return nil, fault.Invalid("%q is no name of this provider, whose names look like %s0x1f2e; use the peer's Name", name, prefix)
 	}
 	return raw, nil
+}
+
+func isHex(name string) bool {
+	_, rest := netaddr.Split(name)
+	return strings.HasPrefix(strings.ToLower(rest), hexPrefix)
 }
 
 // fromRaw is the inverse of toRaw.

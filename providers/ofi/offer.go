@@ -33,6 +33,16 @@ type traits struct {
 	emptyHangs bool
 	// restless has a wait object that stays ready while a message waits for its receive.
 	restless bool
+	// opaque has addresses that say nothing of IP, and that it chooses itself.
+	opaque bool
+	// deaf has a wait object that is signalled only while its queue is being read.
+	deaf bool
+	// shySource reports a good message as FI_EADDRNOTAVAIL, until this end has sent to its source.
+	shySource bool
+	// falseData is advertised, but is refused in fi_writemsg.
+	falseData bool
+	// ownKeys ties regions to endpoints. With keys of ours, one can be made before its endpoint, and outlive it.
+	ownKeys bool
 	// rdmaCM connects through rdma_cm, and reports work completions of verbs.
 	rdmaCM bool
 	// privateData is FI_OPT_CM_DATA_SIZE, which cannot be asked before there is an endpoint.
@@ -61,6 +71,12 @@ func traitsOf(provider string) traits {
 		return traits{software: true, local: true, noPeek: libfabric.Before(2, 0), falseAtomics: old, falseTags: old, emptyHangs: old}
 	case "verbs":
 		return traits{falseAtomics: !layered, noCancel: !layered, noPeek: true, rdmaCM: true, privateData: 55}
+	case "psm2", "psm3":
+		return traits{opaque: true, deaf: true, shySource: true, falseAtomics: true, noPeek: layered} // some fail on floats
+	case "cxi":
+		return traits{opaque: true, falseData: true, ownKeys: true}
+	case "efa", "opx", "ucx":
+		return traits{opaque: true, noPeek: layered}
 	}
 	return traits{noPeek: layered}
 }
@@ -167,7 +183,7 @@ func bargain(provider string, t driver.EndpointType, atomicsFirst bool) libfabri
 }
 
 func haggle(provider string, t driver.EndpointType, atomicsFirst bool) libfabric.Query {
-	q := libfabric.Query{Provider: provider, Type: endpointTypes[t], Caps: libfabric.Msg}
+	q := libfabric.Query{Provider: provider, Type: endpointTypes[t], Caps: libfabric.Msg, OwnKeys: traitsOf(provider).ownKeys}
 	try := func(when bool, caps libfabric.Flags, order libfabric.Order) {
 		more := q
 		more.Caps, more.Order = q.Caps|caps, q.Order|order
@@ -182,10 +198,16 @@ func haggle(provider string, t driver.EndpointType, atomicsFirst bool) libfabric
 	try(reliable, libfabric.RMA, 0)
 	try(atomics && atomicsFirst, libfabric.Atomic, 0)
 	try(reliable, 0, libfabric.AllAfterWrite)
+	try(reliable, 0, libfabric.WriteAfterWrite)
 	try(atomics, libfabric.Atomic, 0)
 	try(t == driver.RDM, libfabric.DirectedRecv, 0)
 	try(t != driver.MSG, libfabric.Source, 0)
 	try(isLocal(provider), libfabric.RMAEvent, 0)
+	// Unless asked for data, PSM3 lists a second layout of tags under the same names, and a process can have only one.
+	withData := q
+	if withData.DataSize = 4; traitsOf(provider).shySource && len(domainsOf(withData)) > 0 {
+		return withData
+	}
 	return q
 }
 
@@ -206,7 +228,7 @@ func (o *offer) caps(a *libfabric.Attrs) driver.Caps {
 	add(driver.CapDirectedRecv, granted(libfabric.DirectedRecv) || o.kind == driver.MSG)
 	// C names only senders that were inserted, so a MSG endpoint alone knows them all.
 	add(driver.CapSource, o.kind == driver.MSG)
-	add(driver.CapRemoteData, a.DataSize > 0 && !a.DataTakesReceive)
+	add(driver.CapRemoteData, a.DataSize > 0 && !a.DataTakesReceive && !o.falseData)
 	add(driver.CapFence, reliable)
 	add(driver.CapCancel, !o.noCancel)
 	add(driver.CapRemoteComm, !o.local)

@@ -39,6 +39,9 @@ type operation struct {
 	// cause is why it was withdrawn, for when C confirms that.
 	cause      error
 	claimedLen int
+	part       part
+	watched    bool // it writes to a region whose owner relies on the last byte
+	detached   bool // its caller has left, and it reports nothing
 
 	// C sees one piece of memory: buf, or else scratch. What arrives in scratch goes on to buf or vec.
 	buf     []byte
@@ -88,7 +91,9 @@ func (o *operation) accept(op *driver.Op, p *peer) {
 	o.request = libfabric.Request{Kind: op.Kind, Flags: libfabric.Completion, Context: o.request.Context, Tag: op.Tag, Len: op.Len}
 
 	lateWrite := op.Kind == driver.OpRead && e.domain.local
-	o.staged = op.Vec != nil || op.Flags&driver.Inject != 0 || op.Kind >= driver.OpAtomic || lateWrite
+	// C lets go of memory only when it has finished, so a call that is to leave sooner must not lend its own.
+	mayLeave := op.Call != nil && !op.Kind.Receives() && op.Len <= injectSize
+	o.staged = op.Vec != nil || op.Flags&driver.Inject != 0 || op.Kind >= driver.OpAtomic || lateWrite || mayLeave
 	switch {
 	case !o.staged:
 		o.buf = op.Buf
@@ -144,7 +149,11 @@ func (o *operation) submit() (taken bool, err error) {
 	if o.peer != nil {
 		o.request.Peer = o.peer.addr
 	}
-	errno := o.ep.c.Post(&o.request)
+	r := &o.request
+	if o.part != whole {
+		r = o.cut()
+	}
+	errno := o.ep.c.Post(r)
 	if errno == 0 {
 		o.state = inC
 		return true, nil
@@ -157,7 +166,7 @@ func (o *operation) submit() (taken bool, err error) {
 
 func (e *endpoint) recycle(o *operation) {
 	o.forget()
-	o.state = spare
+	o.state, o.part, o.watched, o.detached = spare, whole, false, false
 	if cap(o.scratch) > injectSize || len(e.spare) >= sparesWithScratch {
 		o.scratch = nil
 	}
@@ -235,9 +244,15 @@ func (e *endpoint) Cancel(token any) bool {
 // Withdraw implements driver.Handle.
 func (o *operation) Withdraw(cause error) { o.withdraw(cause) }
 
-// Abort implements driver.Handle. C lets go of an operation that has started only when its endpoint closes.
+// Abort implements driver.Handle. C lets go of an operation that has started only when its endpoint closes,
+// so a transmit goes on without its caller if the memory is ours.
 func (o *operation) Abort(cause error) {
-	if !o.withdraw(cause) && o.state == inC {
-		o.ep.reset(o, cause)
+	switch e := o.ep; {
+	case o.withdraw(cause) || o.state != inC:
+	case o.staged && !o.kind().Receives():
+		e.report(o, cause)
+		o.detached, o.call, o.token, o.buf, o.vec = true, nil, nil, nil, nil
+	default:
+		e.reset(o, cause)
 	}
 }

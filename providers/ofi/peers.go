@@ -23,9 +23,11 @@ type peer struct {
 	removed bool
 	reached bool // C has taken a transmit
 
-	queue       fifo.Queue[*operation] // transmits that C does not have yet
-	inC, writes int                    // writes are those of inC that change memory
-	listed      bool                   // in the endpoint's blocked
+	queue  fifo.Queue[*operation] // transmits that C does not have yet
+	inC    int
+	writes []*operation // those of inC that change memory
+	split  *operation   // the one of those that goes in two parts; nothing follows it meanwhile
+	listed bool         // in the endpoint's blocked
 
 	// refusedSince is when C began to answer EAGAIN, with nothing under way that would make room.
 	refusedSince, retryAt time.Time
@@ -39,6 +41,9 @@ func (p *peer) handle() av.Addr {
 	}
 	return av.Addr(p.record.Handle())
 }
+
+// due reports whether something is to be handed to C.
+func (p *peer) due() bool { return p.queue.Len() > 0 || p.split != nil && p.split.part == tailDue }
 
 func (p *peer) pending() int { return p.queue.Len() + p.inC }
 

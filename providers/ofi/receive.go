@@ -27,7 +27,7 @@ func (e *endpoint) postReceive(op *driver.Op) error {
 		return err
 	}
 	o.accept(op, p)
-	o.request.Ignore = op.Ignore
+	o.request.Tag, o.request.Ignore = op.Tag&^op.Ignore, op.Ignore&^e.domain.attrs.UnusedTagBits // CXI refuses those bits
 	e.stats.RxPosted++
 	if op.Flags&peekFlags != 0 {
 		err = o.setPeekFlags()

@@ -48,7 +48,7 @@ func (e *endpoint) postTransmit(op *driver.Op) error {
 		o.request.Data = op.Data
 	}
 	// Without an order among accesses, only its delivery shows that a write is out of the way.
-	if op.Flags&driver.Delivery != 0 || o.writes() && (op.Flags&driver.Local == 0 || !e.domain.writesInOrder()) {
+	if op.Flags&driver.Delivery != 0 || o.writes() && (op.Flags&driver.Local == 0 || !e.domain.allAfterWrite || !e.domain.software) {
 		o.request.Flags |= libfabric.DeliveryComplete
 	}
 	if op.Kind >= driver.OpWrite {
@@ -68,11 +68,16 @@ func (e *endpoint) postTransmit(op *driver.Op) error {
 	if p.queue.Len() == 1 {
 		e.push(p)
 	}
-	if p.queue.Len() > 0 && !p.listed {
+	e.list(p)
+	return nil
+}
+
+// list has polls push p, if there is a need.
+func (e *endpoint) list(p *peer) {
+	if p.due() && !p.listed {
 		p.listed, e.blocked = true, append(e.blocked, p)
 		e.domain.rearm()
 	}
-	return nil
 }
 
 func (e *endpoint) checkSupport(op *driver.Op) error {
@@ -87,8 +92,6 @@ func (e *endpoint) checkSupport(op *driver.Op) error {
 	}
 	return nil
 }
-
-func (d *domain) writesInOrder() bool { return d.query.Order&libfabric.AllAfterWrite != 0 }
 
 // writes reports whether o changes the peer's memory and brings nothing back.
 func (o *operation) writes() bool { return o.kind() == driver.OpWrite || o.kind() == driver.OpAtomic }
@@ -113,22 +116,17 @@ func (o *operation) aim(op *driver.Op) error {
 			return fault.New(fault.ErrAccess, "the region does not allow it; see RegionAttr.RemoteRead and RemoteWrite")
 		}
 		o.request.Pieces = append(o.request.Pieces, libfabric.Piece{Addr: start, Key: r.Key, Len: p.Len})
+		o.watched = o.watched || op.Kind == driver.OpWrite && r.Access&driver.Watched != 0 && !o.ep.domain.software
+	}
+	if o.watched && op.Len > 1 {
+		o.part = body
 	}
 	return nil
 }
 
-// mustWait reports whether o would overtake something that C does not keep it behind.
-func (o *operation) mustWait() bool {
-	p := o.peer
-	if o.flags&driver.Fence != 0 {
-		return p.inC > 0
-	}
-	plainWrite := o.kind() == driver.OpWrite && o.flags&driver.RemoteData == 0
-	return p.writes > 0 && !plainWrite && !o.ep.domain.writesInOrder()
-}
-
 // push hands C as much of p's queue as it takes.
 func (e *endpoint) push(p *peer) (worked bool) {
+	worked = p.pushTail()
 	for p.queue.Len() > 0 {
 		o := *p.queue.At(0)
 		if o.mustWait() {
@@ -149,7 +147,10 @@ func (e *endpoint) push(p *peer) (worked bool) {
 		}
 		e.transmitsInC++
 		if p.inC++; o.writes() {
-			p.writes++
+			p.writes = append(p.writes, o)
+		}
+		if o.part == body {
+			p.split = o
 		}
 		p.reached, p.refusedSince = true, time.Time{}
 	}
@@ -186,7 +187,7 @@ func (e *endpoint) pushBlocked() (worked bool) {
 		if !now.Before(p.retryAt) {
 			worked = e.push(p) || worked
 		}
-		if p.listed = p.queue.Len() > 0; !p.listed {
+		if p.listed = p.due(); !p.listed {
 			p.refusedSince = time.Time{}
 		}
 		return !p.listed
@@ -199,9 +200,18 @@ func (e *endpoint) finishTransmit(o *operation, err error) {
 	if o.state == inC {
 		e.transmitsInC--
 		if p.inC--; o.writes() {
-			p.writes--
+			p.wrote(o)
 		}
 	}
+	if !o.detached {
+		e.report(o, err)
+	}
+	e.recycle(o)
+}
+
+// report tells the program that a transmit has ended.
+func (e *endpoint) report(o *operation, err error) {
+	p := o.peer
 	e.stats.TxPending--
 	switch {
 	case err == nil:
@@ -222,7 +232,6 @@ func (e *endpoint) finishTransmit(o *operation, err error) {
 		p.lossReported = p.lossReported || err != nil && o.injected()
 		entry.Token, entry.Flags, entry.Len, entry.Source = o.token, o.kind().EntryFlags(), o.request.Len, p.handle()
 	}
-	e.recycle(o)
 	e.attr.Changed.Notify()
 }
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -40,6 +39,9 @@ func (o *offer) place(ctx context.Context, variant string, h driver.Hints) (foun
 	if err != nil {
 		return nil, err
 	}
+	if card := interfaceOf(ctx, h.Source); !o.local && slices.ContainsFunc(domains, func(a libfabric.Attrs) bool { return a.Domain == card }) {
+		domains = slices.DeleteFunc(slices.Clone(domains), func(a libfabric.Attrs) bool { return a.Domain != card })
+	}
 	for i := range domains {
 		info := o.describe(variant, &domains[i])
 		if info.Source = h.Source; !slices.Contains(found, info) {
@@ -47,6 +49,19 @@ func (o *offer) place(ctx context.Context, variant string, h driver.Hints) (foun
 		}
 	}
 	return found, nil
+}
+
+// interfaceOf returns the network interface that has a Source's address, or "". PSM3 names its domains after those.
+func interfaceOf(ctx context.Context, source string) string {
+	if isHex(source) {
+		return ""
+	}
+	a, _ := netaddr.Source(ctx, scheme, source) // opening an endpoint reports a bad one
+	table, _ := netaddr.Local()
+	if i := slices.IndexFunc(table, func(own netaddr.Address) bool { return own.IP() == a.Addr() }); i >= 0 {
+		return table[i].Interface
+	}
+	return ""
 }
 
 // placeOnInterfaces takes the order of gofabric's own providers, since C's is that of the system's list.
@@ -93,6 +108,8 @@ type site struct {
 	query  libfabric.Query
 	attrs  *libfabric.Info
 	fabric *libfabric.Fabric
+	// These say what C keeps behind a write of any size.
+	writeAfterWrite, allAfterWrite bool
 }
 
 func openSite(info driver.Info) (*site, error) {
@@ -113,6 +130,9 @@ func openSite(info driver.Info) (*site, error) {
 	if s.form == socketForm && !s.attrs.SocketAddresses {
 		s.form = opaqueForm
 	}
+	a, order := s.attrs, o.query.Order
+	s.writeAfterWrite = order&libfabric.WriteAfterWrite != 0 && a.MaxWriteAfterWrite >= a.MaxMsgSize
+	s.allAfterWrite = s.writeAfterWrite && order&libfabric.AllAfterWrite == libfabric.AllAfterWrite && a.MaxReadAfterWrite >= a.MaxMsgSize
 	if s.fabric, err = libfabric.OpenFabric(s.attrs); err != nil {
 		s.attrs.Free()
 		return nil, explainOpen(err)
@@ -149,7 +169,15 @@ func (s *site) source(ctx context.Context, name string, listening bool) ([]byte,
 		}
 		return s.form.toRaw(cmp.Or(word, randomWord()))
 	case opaqueForm:
-		if _, port, _ := net.SplitHostPort(name); name == "" || port == "0" {
+		if isHex(name) {
+			return s.form.toRaw(name)
+		}
+		switch a, err := netaddr.Source(ctx, scheme, name); {
+		case err != nil:
+			return nil, err
+		case !onThisHost(a.Addr()):
+			return nil, fault.Invalid("%q is not on this host", name)
+		case a.Port() == 0:
 			return s.attrs.Source, nil
 		}
 		return s.opaqueAddress(name, true)

@@ -3,6 +3,7 @@
 package ofi
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
@@ -11,21 +12,26 @@ import (
 // What C gives no wake-up for is polled by a timer, whose period grows with the time that nothing happens.
 const (
 	shortestTick = 50 * time.Microsecond
-	busyTick     = time.Millisecond // the longest while transmits are under way
+	busyTick     = time.Millisecond // the longest while transfers may be under way
 	longestTick  = 10 * time.Millisecond
 	// patience is how many periods fit in that time, so the delay is a small part of it.
 	patience = 8
 
 	// pollsPerEvent spares a spinning caller most reads of the event queue.
 	pollsPerEvent = 64
+	// pollsPerTick is for PSM3, which looks at its sockets, and answers accesses, only once in many reads.
+	pollsPerTick = 128
 )
 
 // Poll implements progress.Source. Reading a completion queue is what makes C progress.
 func (d *domain) Poll() (worked bool) {
-	// An endpoint may leave the list, and a reset one joins it again at the end.
-	for i := len(d.endpoints) - 1; i >= 0; i-- {
-		worked = d.endpoints[i].poll() || worked
+	for polls := 1 + d.extraPolls; polls > 0 && !worked; polls-- {
+		// An endpoint may leave the list, and a reset one joins it again at the end.
+		for i := len(d.endpoints) - 1; i >= 0; i-- {
+			worked = d.endpoints[i].poll() || worked
+		}
 	}
+	d.extraPolls = 0
 	if d.untilEvents--; d.events != nil && d.untilEvents <= 0 {
 		d.untilEvents = pollsPerEvent
 		worked = d.readEvents() || worked
@@ -40,13 +46,17 @@ func (*domain) Flush() {}
 
 // Arm implements progress.Source.
 func (d *domain) Arm() (idle bool) {
-	d.untilEvents = 0
+	if d.untilEvents = 0; d.deaf {
+		d.extraPolls = pollsPerTick
+	}
 	d.fds = d.fds[:0]
 	if d.restless && d.napIsDue() {
 		d.waiter.arm(nil, d.tick(false))
 		return true
 	}
-	blind, busy := d.watchers > 0, false
+	// A card's wait object may miss what its provider has to do in software, as fi_cxi(7) warns.
+	card := !d.software && !d.rdmaCM
+	blind, busy := d.watchers > 0 || card, false
 	watch := func(w *libfabric.Waitable) bool {
 		if !w.TryWait() {
 			return false
@@ -68,7 +78,8 @@ func (d *domain) Arm() (idle bool) {
 		if served := e.c.Served(); served != e.stats.AccessesServed {
 			e.stats.AccessesServed, d.active = served, true
 		}
-		busy = busy || e.transmitsInC > 0
+		// Serving a peer gives no completion, and may take a poll for each few packets.
+		busy = busy || e.transmitsInC > 0 || card && e.c.FD < 0 && slices.ContainsFunc(d.regions, (*region).isOpenToPeers)
 	}
 	var tick time.Duration
 	if blind {

@@ -35,7 +35,8 @@ type Endpoint struct {
 }
 
 // OpenEndpoint opens, binds and enables an endpoint. A connected one needs events, and the others nil.
-func (d *Domain) OpenEndpoint(info *Info, events *EventQueue) (*Endpoint, error) {
+// Without sleeps, it gets no wait object.
+func (d *Domain) OpenEndpoint(info *Info, events *EventQueue, sleeps bool) (*Endpoint, error) {
 	e := &Endpoint{
 		request: (*C.struct_gf_request)(C.calloc(1, C.sizeof_struct_gf_request)),
 		batch:   (*C.struct_gf_batch)(C.calloc(1, C.sizeof_struct_gf_batch)),
@@ -43,7 +44,7 @@ func (d *Domain) OpenEndpoint(info *Info, events *EventQueue) (*Endpoint, error)
 	if events == nil && info.Caps&Source != 0 {
 		e.withSources = 1
 	}
-	err := e.openCQ(d, info)
+	err := e.openCQ(d, info, sleeps)
 	if err == nil {
 		var c *C.struct_fid_ep
 		if err = check("fi_endpoint", C.gf_endpoint(d.c, info.c, &c)); err == nil {
@@ -63,15 +64,16 @@ func (d *Domain) OpenEndpoint(info *Info, events *EventQueue) (*Endpoint, error)
 	return e, nil
 }
 
-func (e *Endpoint) openCQ(d *Domain, info *Info) error {
+func (e *Endpoint) openCQ(d *Domain, info *Info, sleeps bool) error {
 	// A hardware queue must hold all that can be posted. Those with larger depths are software, and grow.
 	const largest = 1 << 14
-	attr := C.struct_fi_cq_attr{size: C.size_t(min(info.TxSize+info.RxSize, largest)), format: C.FI_CQ_FORMAT_TAGGED, wait_obj: C.FI_WAIT_FD}
+	size := min(min(info.TxSize, largest)+min(info.RxSize, largest), largest)
+	attr := C.struct_fi_cq_attr{size: C.size_t(size), format: C.FI_CQ_FORMAT_TAGGED, wait_obj: C.FI_WAIT_FD}
 	if info.Caps&Tagged == 0 { // a provider without tags may lack their format, as verbs does in 1.17
 		attr.format, e.batch.untagged = C.FI_CQ_FORMAT_DATA, 1
 	}
 	var cq *C.struct_fid_cq
-	hasFD := C.fi_cq_open(d.c, &attr, &cq, nil) == 0
+	hasFD := sleeps && C.fi_cq_open(d.c, &attr, &cq, nil) == 0
 	if !hasFD {
 		attr.wait_obj = C.FI_WAIT_NONE
 		if err := check("fi_cq_open", C.fi_cq_open(d.c, &attr, &cq, nil)); err != nil {

@@ -7,6 +7,7 @@ package libfabric
 import "C"
 
 import (
+	"math"
 	"math/bits"
 	"unsafe"
 )
@@ -51,8 +52,9 @@ type Order uint64
 
 // The guarantees.
 const (
-	SendAfterSend Order = C.FI_ORDER_SAS
-	AllAfterWrite Order = C.FI_ORDER_SAW | C.FI_ORDER_RAW | C.FI_ORDER_WAW
+	SendAfterSend   Order = C.FI_ORDER_SAS
+	WriteAfterWrite Order = C.FI_ORDER_WAW
+	AllAfterWrite   Order = C.FI_ORDER_SAW | C.FI_ORDER_RAW | C.FI_ORDER_WAW
 )
 
 // Query is the hints of fi_getinfo. It always offers the modes that provider ofi can hide.
@@ -61,6 +63,10 @@ type Query struct {
 	Type     EndpointType
 	Caps     Flags
 	Order    Order
+	// DataSize is the least remote data.
+	DataSize int
+	// OwnKeys leaves out FI_MR_PROV_KEY.
+	OwnKeys bool
 	// Node and Service name a destination, or with Local the source.
 	Node, Service string
 	Local         bool
@@ -82,6 +88,8 @@ type Attrs struct {
 	RegisterLocal, VirtualAddresses, ProviderKeys, RegionPerEndpoint bool
 
 	MaxMsgSize, KeySize, DataSize, MaxPieces, TxSize, RxSize int
+	// These are the largest accesses that Order holds for.
+	MaxWriteAfterWrite, MaxReadAfterWrite int
 }
 
 // Info is a fi_info, which must be freed.
@@ -101,9 +109,13 @@ func GetInfo(q Query, keep func(*Attrs) bool) (*Info, error) {
 	hints.ep_attr._type = uint32(q.Type)
 	hints.tx_attr.msg_order, hints.rx_attr.msg_order = C.uint64_t(q.Order), C.uint64_t(q.Order)
 	hints.fabric_attr.prov_name = optional(q.Provider)
+	hints.domain_attr.cq_data_size = C.size_t(q.DataSize)
 	hints.domain_attr.threading = C.FI_THREAD_DOMAIN
 	hints.domain_attr.data_progress = C.FI_PROGRESS_MANUAL
 	hints.domain_attr.mr_mode = C.FI_MR_LOCAL | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCATED | C.FI_MR_PROV_KEY | C.FI_MR_ENDPOINT
+	if q.OwnKeys {
+		hints.domain_attr.mr_mode &^= C.FI_MR_PROV_KEY
+	}
 	if q.Type != DGRAM {
 		hints.domain_attr.resource_mgmt = C.FI_RM_ENABLED
 	}
@@ -136,7 +148,7 @@ func optional(s string) *C.char {
 }
 
 func describe(c *C.struct_fi_info) Attrs {
-	const most = int(^uint(0) >> 1)
+	size := func(n C.size_t) int { return int(min(n, math.MaxInt)) } // SIZE_MAX means no limit
 	mr := c.domain_attr.mr_mode
 	return Attrs{
 		Provider: C.GoString(c.fabric_attr.prov_name), Fabric: C.GoString(c.fabric_attr.name), Domain: C.GoString(c.domain_attr.name),
@@ -149,9 +161,10 @@ func describe(c *C.struct_fi_info) Attrs {
 		RegisterLocal: mr&C.FI_MR_LOCAL != 0, VirtualAddresses: mr&C.FI_MR_VIRT_ADDR != 0,
 		ProviderKeys: mr&C.FI_MR_PROV_KEY != 0, RegionPerEndpoint: mr&C.FI_MR_ENDPOINT != 0,
 
-		MaxMsgSize: int(min(c.ep_attr.max_msg_size, C.size_t(most))),
+		MaxMsgSize: size(c.ep_attr.max_msg_size),
 		KeySize:    int(c.domain_attr.mr_key_size), DataSize: int(c.domain_attr.cq_data_size),
-		MaxPieces: min(int(c.tx_attr.rma_iov_limit), MaxPieces), TxSize: int(c.tx_attr.size), RxSize: int(c.rx_attr.size),
+		MaxPieces: min(size(c.tx_attr.rma_iov_limit), MaxPieces), TxSize: size(c.tx_attr.size), RxSize: size(c.rx_attr.size),
+		MaxWriteAfterWrite: size(c.ep_attr.max_order_waw_size), MaxReadAfterWrite: size(c.ep_attr.max_order_raw_size),
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -16,12 +17,24 @@ static struct {
 	int (*fabric)(struct fi_fabric_attr *, struct fid_fabric **, void *);
 } lib;
 
+static int has_omni_path(void) {
+	glob_t found;
+	if (glob("/sys/class/infiniband/hfi1_*", GLOB_NOSORT, NULL, &found))
+		return 0;
+	globfree(&found);
+	return 1;
+}
+
 // These are defaults for C alone: Go has its own copy of the environment. They are set before there are
 // threads, since adding a variable is not safe afterwards.
 __attribute__((constructor)) static void set_defaults(void) {
 	// A registration cache learns of freed pages by hooking libc, which Go's allocator does not use.
 	setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
-	setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
+	setenv("UCX_RCACHE_ENABLE", "n", 0);
+	// OPX opens no domain without a monitor. This one is told by the kernel, and so sees what Go frees.
+	setenv("FI_MR_CACHE_MONITOR", has_omni_path() ? "userfaultfd" : "disabled", 0);
+	// EFA would reach neighbours through C's shm, which crashes on a peer in this process that has closed.
+	setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
 	// The PSM libraries would take over the fatal signals while they load.
 	setenv("IPATH_NO_BACKTRACE", "1", 0);
 	setenv("HFI_NO_BACKTRACE", "1", 0);
