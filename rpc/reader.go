@@ -136,7 +136,7 @@ func (s *Server) watchdog() {
 			turn := rd.turn.Load()
 			time.Sleep(watchdogPeriod)
 			if turn%2 == 1 && rd.turn.CompareAndSwap(turn, turn+1) {
-				rd.inline.streak.Store(-slowPenalty)
+				rd.inline.streak.Store(min(rd.inline.streak.Load(), 0)) // no more, since the kernel may be to blame
 				go s.read()
 			} else if rd.turn.Load() == turn {
 				rd.watched.Store(false)

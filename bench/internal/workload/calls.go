@@ -72,7 +72,8 @@ func makeCalls(ctx context.Context, s Spec, c *rpc.Client) (Result, error) {
 	var enough atomic.Bool
 	if s.Pattern == Puts {
 		call = put
-	} else if s.Pattern == BesidePuts {
+	}
+	if s.Pattern == BesidePuts {
 		for range s.Lanes {
 			transfers.Go(func() (err error) {
 				for err == nil && !enough.Load() {
