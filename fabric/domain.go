@@ -13,6 +13,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/family"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/mtls"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/internal/queue"
@@ -57,6 +58,9 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 	if err == nil && a.Spin == 0 {
 		a.Spin, err = spinSetting.Duration()
 	}
+	if err == nil {
+		a.TLS, err = mtls.Complete(a.TLS)
+	}
 	if err != nil {
 		return nil, f.wrap("open domain", err)
 	}
@@ -78,7 +82,8 @@ func (f *Fabric) OpenDomain(a DomainAttr) (*Domain, error) {
 // Fabric returns the domain's parent.
 func (d *Domain) Fabric() *Fabric { return orZero(d).fabric }
 
-// Attr returns what the domain was opened with. Its Logger is the one in use, and never nil.
+// Attr returns what the domain was opened with. Its Logger is the one in use, and never nil. Its TLS is a copy
+// with the rules that endpoints follow, so it authenticates both ends as a client's or as a server's.
 func (d *Domain) Attr() DomainAttr { return orZero(d).attr }
 
 // OpenAV opens an address vector (fi_av_open).

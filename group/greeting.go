@@ -83,28 +83,3 @@ func isAlert(err error) bool {
 	var network *net.OpError
 	return errors.As(err, &network) && network.Op == "remote error"
 }
-
-// mutual holds the meeting to the rules of the domain's endpoints: both ends show a certificate, and check the other's.
-func mutual(config *tls.Config) *tls.Config {
-	if config == nil {
-		return nil
-	}
-	c := config.Clone()
-	c.SessionTicketsDisabled = true
-	c.RootCAs, c.ClientCAs = cmp.Or(c.RootCAs, c.ClientCAs), cmp.Or(c.ClientCAs, c.RootCAs)
-	c.MinVersion = cmp.Or(c.MinVersion, min(tls.VersionTLS13, cmp.Or(c.MaxVersion, tls.VersionTLS13)))
-	verifiesItself := c.VerifyConnection != nil || c.VerifyPeerCertificate != nil
-	if !verifiesItself || c.ClientAuth != tls.RequireAnyClientCert {
-		c.ClientAuth = tls.RequireAndVerifyClientCert
-	}
-	if config.GetConfigForClient != nil {
-		c.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := config.GetConfigForClient(hello)
-			if chosen = mutual(chosen); chosen != nil && chosen.ClientCAs == nil && chosen.VerifyConnection == nil && chosen.VerifyPeerCertificate == nil {
-				return nil, errors.New("the TLS configuration trusts nobody")
-			}
-			return chosen, err
-		}
-	}
-	return c
-}

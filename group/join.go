@@ -117,7 +117,7 @@ func (j *job) meet(ctx context.Context, ep *fabric.Endpoint, at site, place plac
 	if place.viaPMI {
 		all, err = meetThroughPMI(ctx, place.pmiFD, me, domain.Logger)
 	} else if place.Size > 1 {
-		all, err = (&meeting{me, place.venue, mutual(domain.TLS), domain.Logger}).attend(ctx)
+		all, err = (&meeting{me, place.venue, domain.TLS, domain.Logger}).attend(ctx)
 	}
 	if err != nil {
 		return err

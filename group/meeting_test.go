@@ -30,23 +30,25 @@ func selfSigned(t *testing.T) *tls.Config {
 	return c
 }
 
+func reduceInTLS(t *testing.T, c Config, config *tls.Config) error {
+	ep, err := fabric.Open(t.Context(), fabric.Hints{Source: jobs.AnyPort(), DomainAttr: &fabric.DomainAttr{TLS: config}})
+	if err != nil {
+		return err
+	}
+	g, err := Join(t.Context(), ep, c)
+	if err == nil {
+		err = checks[kindAllreduce](t.Context(), g, 100_000, 0)
+	}
+	return errors.Join(err, g.Close(), ep.Close())
+}
+
 func TestMeetingInTLS(t *testing.T) {
 	if jobs.Emulated() {
 		return // only tcp has TLS
 	}
 	t.Setenv("FI_PROVIDER", "tcp")
 	all, trusted := configs(t, 2), selfSigned(t)
-	join := func(rank int, config *tls.Config) error {
-		ep, err := fabric.Open(t.Context(), fabric.Hints{Source: jobs.AnyPort(), DomainAttr: &fabric.DomainAttr{TLS: config}})
-		if err != nil {
-			return err
-		}
-		g, err := Join(t.Context(), ep, all[rank])
-		if err == nil {
-			err = checks[kindAllreduce](t.Context(), g, 100_000, 0)
-		}
-		return errors.Join(err, g.Close(), ep.Close())
-	}
+	join := func(rank int, config *tls.Config) error { return reduceInTLS(t, all[rank], config) }
 	first := make(chan error, 1)
 	go func() { first <- join(0, trusted) }()
 
@@ -61,6 +63,24 @@ func TestMeetingInTLS(t *testing.T) {
 	unknown.RootCAs = trusted.RootCAs
 	wantAll(t, []error{join(1, nil), join(1, selfSigned(t)), join(1, unknown)}, fabric.ErrAccess)
 	must(t, errors.Join(join(1, trusted), <-first))
+}
+
+func TestCertificatesFromCallbacks(t *testing.T) {
+	if jobs.Emulated() {
+		return // only tcp has TLS
+	}
+	t.Setenv("FI_PROVIDER", "tcp")
+	fixed := selfSigned(t)
+	own := &fixed.Certificates[0]
+	for _, config := range []*tls.Config{
+		{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own, nil }},
+		{GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own, nil }},
+		{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return fixed, nil }},
+	} {
+		config.RootCAs = fixed.RootCAs
+		all := configs(t, 2)
+		must(t, errors.Join(atOnce(2, func(rank int) error { return reduceInTLS(t, all[rank], config) })...))
+	}
 }
 
 func TestJoinLogsWhoIsMissing(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/mtls"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/settings"
 )
@@ -48,7 +49,7 @@ func (provider) OpenTransport(info driver.Info, a driver.DomainAttr, host link.H
 
 func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {
 	var err error
-	if a.TLS, err = mutual(a.TLS); err != nil {
+	if a.TLS, err = mtls.Complete(a.TLS); err != nil {
 		return nil, err
 	}
 	return listen(info, driver.MSG, a, func(r link.Request) { offer(r) })

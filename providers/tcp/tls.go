@@ -1,7 +1,6 @@
 package tcp
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -19,42 +18,6 @@ const (
 	reasonNeedsTLS = "this end demands TLS; set DomainAttr.TLS at both ends"
 	reasonNoTLS    = "this end does not use TLS; set DomainAttr.TLS, and ListenAttr.TLS for MSG, at both ends"
 )
-
-// mutual returns a copy of config that authenticates both ends, since an endpoint both dials and accepts.
-func mutual(config *tls.Config) (*tls.Config, error) {
-	if config == nil {
-		return nil, nil //nolint:nilnil // TLS is optional
-	}
-	if len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetClientCertificate == nil && config.GetConfigForClient == nil {
-		return nil, fault.Invalid("the TLS configuration has no certificate, and both ends must show one")
-	}
-	verifiesItself := config.VerifyConnection != nil || config.VerifyPeerCertificate != nil
-	if config.RootCAs == nil && config.ClientCAs == nil && !verifiesItself {
-		// The system's roots would let in whoever owns a web site.
-		return nil, fault.Invalid("the TLS configuration trusts nobody; set RootCAs to the authority that signs your peers' certificates")
-	}
-	if config.InsecureSkipVerify && !verifiesItself {
-		return nil, fault.Invalid("the TLS configuration has InsecureSkipVerify and no VerifyConnection, so it would send to anyone")
-	}
-	config = config.Clone()
-	serveBothRoles(config)
-	config.SessionTicketsDisabled = true // a resumed session would skip VerifyPeerCertificate
-	if forClient := config.GetConfigForClient; forClient != nil {
-		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := forClient(hello)
-			if err != nil {
-				return nil, err
-			}
-			return mutual(chosen)
-		}
-	}
-	config.RootCAs, config.ClientCAs = cmp.Or(config.RootCAs, config.ClientCAs), cmp.Or(config.ClientCAs, config.RootCAs)
-	config.MinVersion = cmp.Or(config.MinVersion, min(tls.VersionTLS13, cmp.Or(config.MaxVersion, tls.VersionTLS13)))
-	if config.ClientAuth != tls.RequireAnyClientCert || !verifiesItself {
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-	}
-	return config, nil
-}
 
 func tlsClient(conn net.Conn, config *tls.Config, host string) net.Conn {
 	if config.ServerName == "" {
@@ -75,7 +38,7 @@ func credentialsOf(conn net.Conn, serverName string) *credentials {
 	if !ok {
 		return nil
 	}
-	return &credentials{secure.ConnectionState().PeerCertificates, serverName} // mutual demands one
+	return &credentials{secure.ConnectionState().PeerCertificates, serverName} // mtls.Complete demands one
 }
 
 // covers reports whether the certificate is for a name's address, or for the name that all peers share.

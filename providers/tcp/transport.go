@@ -10,6 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/mtls"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/progress"
 	"github.com/go-ofi/gofabric/providers/tcp/internal/cpeer"
@@ -37,7 +38,7 @@ func newTransport(info driver.Info, host link.Host, config *tls.Config) (link.Tr
 	}
 	t := &transport{info: info, host: host, input: make([]byte, inputSize)}
 	t.relays.wake = host.Wake
-	if t.tls, err = mutual(config); err != nil {
+	if t.tls, err = mtls.Complete(config); err != nil {
 		return nil, err
 	}
 	if !o.portable {
