@@ -116,6 +116,5 @@ func (l *lent) serve(ctx context.Context, s *session, k kind, message []byte) er
 	if d.bad || !ok {
 		return errProtocol
 	}
-	_, err := s.ep.Do(ctx, &fabric.Op{Kind: fabric.OpSendTagged, Peer: s.server, Tag: kindData.tag(uint64(id)), Vec: vec})
-	return err
+	return s.sendLong(ctx, &fabric.Op{Kind: fabric.OpSendTagged, Peer: s.server, Tag: kindData.tag(uint64(id)), Vec: vec})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/go-ofi/gofabric/cq"
@@ -91,14 +92,22 @@ func (s *session) send(ctx context.Context, c *call, args []byte) error {
 	}
 	defer func() { <-s.long }()
 	op.Vec = [][]byte{c.request, args}
-	_, err := s.ep.Do(ctx, &op)
+	err := s.sendLong(ctx, &op)
 	if errors.Is(err, fabric.ErrCanceled) {
 		return err
 	}
 	if c.inDoubt = errors.Is(err, fabric.ErrAborted); err != nil && !c.inDoubt {
-		s.end(err)
+		s.sendFailed(err)
 	}
 	return nil
+}
+
+// sendFailed ends the session, unless the server is closing. That refuses sends while its last replies and its
+// farewell are on their way, and the session's own receive tells when they have come.
+func (s *session) sendFailed(err error) {
+	if !errors.Is(err, io.EOF) {
+		s.end(err)
+	}
 }
 
 // next returns the server's next message to c.
@@ -176,7 +185,7 @@ func (s *session) abandon(c *call) {
 		op.Flags, op.Tag = injected|fabric.Fence, kindQuery.tag(c.id)
 	}
 	if _, err := s.ep.Do(s.live, &op); err != nil {
-		s.end(err)
+		s.sendFailed(err)
 	}
 	s.drain(c)
 }

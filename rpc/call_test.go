@@ -241,6 +241,37 @@ func TestShutdownFailsNoCallThatHasBegun(t *testing.T) {
 	})
 }
 
+// A server that closes refuses long requests while its last replies and its farewell are still on their way.
+func TestShutdownOutlastsRefusedSends(t *testing.T) {
+	data := pattern(1 << 20)
+	eachProvider(t, func(t *testing.T) {
+		var runs atomic.Int64
+		busy := make(chan struct{})
+		s := listen(t, rpc.Config{}, methods{"work": func(context.Context, *rpc.Request) ([]byte, error) {
+			if runs.Add(1) == 12 {
+				close(busy)
+			}
+			return data, nil
+		}})
+		c := dial(t, s.Name())
+		var callers sync.WaitGroup
+		for range 12 {
+			callers.Go(func() {
+				var err error
+				for err == nil {
+					_, err = c.Call(t.Context(), "work", data[:len(data)/2])
+				}
+				if !errors.Is(err, rpc.ErrNotRun) {
+					t.Error(err)
+				}
+			})
+		}
+		<-busy
+		must(t, s.Shutdown(t.Context()))
+		callers.Wait()
+	})
+}
+
 func TestShutdownEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := listen(t, rpc.Config{}, methods{"wait": func(ctx context.Context, _ *rpc.Request) ([]byte, error) {

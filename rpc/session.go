@@ -8,14 +8,19 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
 )
 
-// batch is the most entries that either end reads at once.
-const batch = 64
+const (
+	// batch is the most entries that either end reads at once.
+	batch = 64
+	// stalledSend is how long a send may keep its caller from reading.
+	stalledSend = 20 * time.Millisecond
+)
 
 var errFarewell = &Error{CodeShuttingDown, "the server has shut down"}
 
@@ -182,6 +187,31 @@ func (s *session) await(ctx context.Context, c *call) (entry cq.Entry, err error
 	}
 	s.woken.Add(-1)
 	return <-c.entry, nil
+}
+
+// sendLong waits for a send from the caller's memory. If that stalls, it has a goroutine lead meanwhile: all callers
+// may be sending, to a server whose loss is waiting in the queue, and the endpoint would dial it until PeerTimeout.
+func (s *session) sendLong(ctx context.Context, op *fabric.Op) error {
+	sending, sent := context.WithCancel(context.Background())
+	defer sent()
+	defer time.AfterFunc(stalledSend, func() { s.lead(sending) }).Stop()
+	_, err := s.ep.Do(ctx, op)
+	return err
+}
+
+// lead reads for the callers until ctx or the session ends.
+func (s *session) lead(ctx context.Context) {
+	if !acquire(ctx, s.live, s.leader) {
+		return
+	}
+	defer func() { <-s.leader }()
+	for ctx.Err() == nil {
+		n, err := s.ep.RxCQ().Wait(ctx, s.entries[:])
+		if err != nil {
+			return
+		}
+		s.deliver(n)
+	}
 }
 
 func (s *session) deliver(n int) {
