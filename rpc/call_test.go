@@ -54,7 +54,7 @@ func TestErrorsAreTheCallsOwn(t *testing.T) {
 	s := listen(t, rpc.Config{MaxArgs: 10, MaxReply: 10}, methods{
 		"echo":    echo,
 		"coded":   fails(fmt.Errorf("key 3: %w", &rpc.Error{Code: 404, Message: "absent"})),
-		"relayed": fails(rpc.ErrNotRun),
+		"relayed": fails(fmt.Errorf("%w: %w", rpc.ErrNotRun, &rpc.Error{Code: rpc.CodeShuttingDown})),
 		"escape":  fails(errors.New("\x1b[2J\n" + strings.Repeat("x", 5000))),
 		"panic":   func(context.Context, *rpc.Request) ([]byte, error) { panic("secret") },
 		"exit":    func(context.Context, *rpc.Request) ([]byte, error) { runtime.Goexit(); return nil, nil },

@@ -21,7 +21,7 @@ const (
 )
 
 // Error is a handler's error, as the caller gets it. A handler may return or wrap one, to set the code.
-// Any other error arrives with code 0.
+// Any other error, and one with a negative code, arrives with code 0.
 type Error struct {
 	Code int
 	// Message is cut to 4 KiB on its way.
@@ -39,15 +39,16 @@ func (e *Error) Error() string {
 	return e.Message
 }
 
+// asError drops a reserved code, as from a call that the handler made itself. It would say that this one had not run.
 func asError(err error) *Error {
 	e, ok := errors.AsType[*Error](err)
 	switch {
 	case !ok:
 		return &Error{Message: err.Error()}
 	case error(e) == err: //nolint:errorlint // whether it is wrapped
-		return &Error{e.Code, e.Message}
+		return &Error{max(e.Code, 0), e.Message}
 	}
-	return &Error{e.Code, err.Error()}
+	return &Error{max(e.Code, 0), err.Error()}
 }
 
 func notRun(cause error) error { return fmt.Errorf("%w: %w", ErrNotRun, cause) }

@@ -70,12 +70,13 @@ func (r *Request) run(flags fabric.Flags) {
 	start := time.Since(epoch)
 	reply, err := r.method.handler(r.ctx, r)
 	r.method.record(time.Since(epoch) - start)
-	if most := r.caller.limits.reply; err == nil && len(reply) > most {
-		err = &Error{CodeReplyTooLong, fmt.Sprintf("the reply has %d bytes, and MaxReply is %d; use Bulk, or raise it at both ends", len(reply), most)}
-	}
-	if err != nil {
+	switch most := r.caller.limits.reply; {
+	case err != nil:
 		k, message = kindFailure, asError(err).marshal()
-	} else {
+	case len(reply) > most:
+		text := fmt.Sprintf("the reply has %d bytes, and MaxReply is %d; use Bulk, or raise it at both ends", len(reply), most)
+		k, message = kindFailure, (&Error{CodeReplyTooLong, text}).marshal()
+	default:
 		k, message = kindReply, reply
 	}
 }
