@@ -18,7 +18,7 @@ import (
 const (
 	maxChunk = 1 << 20
 	// Short frames are coalesced, since each record waits for its own cache lines.
-	batchSize    = 4 << 10
+	batchSize    = 2 << 10
 	maxCoalesced = 512
 	// noticesPerPoll keeps a peer that floods the socket from holding the domain.
 	noticesPerPoll = 64
