@@ -46,7 +46,7 @@ type Domain struct {
 
 	spareCalls []*driver.Call // under the loop's lock
 
-	allocated []*Region // the newest from Alloc that are open; under the lock
+	allocated []allocation // the newest from Alloc that are open; under the lock
 }
 
 // OpenDomain opens the domain that the fabric's [Info] names (fi_domain). It can be opened many times.

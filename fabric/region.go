@@ -34,7 +34,6 @@ type RegionAttr struct {
 type Region struct {
 	fabric  *Fabric
 	domain  *Domain
-	mem     []byte // if it is from Alloc
 	inner   driver.Region
 	watched bool
 	closed  atomic.Bool
@@ -80,12 +79,16 @@ func (d *Domain) Alloc(size int, a RegionAttr) (*Region, error) {
 	})
 	if err == nil {
 		const remembered = 4
-		r.mem = r.Bytes()
 		d.loop.Lock()
-		d.allocated = append([]*Region{r}, d.allocated[:min(len(d.allocated), remembered-1)]...)
+		d.allocated = append([]allocation{{r, r.Bytes()}}, d.allocated[:min(len(d.allocated), remembered-1)]...)
 		d.loop.Unlock()
 	}
 	return r, err
+}
+
+type allocation struct {
+	region *Region
+	mem    []byte
 }
 
 // hasAllocated spares a small message the check for faults, which would be a third of its cost. It may miss.
@@ -180,11 +183,10 @@ func (r *Region) Close() (err error) {
 	}
 	r.closing.Do(func() {
 		r.closed.Store(true)
-		if d := r.domain; r.mem != nil {
-			d.loop.Lock()
-			d.allocated = slices.DeleteFunc(d.allocated, func(other *Region) bool { return other == r })
-			d.loop.Unlock()
-		}
+		d := r.domain
+		d.loop.Lock()
+		d.allocated = slices.DeleteFunc(d.allocated, func(a allocation) bool { return a.region == r })
+		d.loop.Unlock()
 		err = r.fabric.wrap("close region", r.inner.Close())
 	})
 	return err

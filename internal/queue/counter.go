@@ -15,7 +15,7 @@ type Counter struct {
 	reported   uint64 // failures that a caller has been told of
 	lastErr    error
 	closed     bool
-	waiters    waiters
+	waiters    *waiters // so that a Counter is comparable
 	spare      *waiter
 }
 
@@ -49,7 +49,7 @@ func (h *waiters) Pop() any {
 }
 
 // NewCounter returns a counter at zero.
-func NewCounter(loop *progress.Loop) *Counter { return &Counter{loop: loop} }
+func NewCounter(loop *progress.Loop) *Counter { return &Counter{waiters: new(waiters), loop: loop} }
 
 // Loop returns the loop whose lock guards the counter, and needs no lock itself.
 func (c *Counter) Loop() *progress.Loop { return c.loop }
@@ -66,8 +66,8 @@ func (c *Counter) Count(err error) {
 }
 
 func (c *Counter) wake(all bool) {
-	for len(c.waiters) > 0 && (all || c.waiters[0].threshold <= c.ok) {
-		heap.Pop(&c.waiters).(*waiter).reached.Notify()
+	for len(*c.waiters) > 0 && (all || (*c.waiters)[0].threshold <= c.ok) {
+		heap.Pop(c.waiters).(*waiter).reached.Notify()
 	}
 }
 
@@ -98,10 +98,10 @@ func (c *Counter) Wait(ctx context.Context, threshold uint64) error {
 		w = new(waiter)
 	}
 	w.threshold = threshold
-	heap.Push(&c.waiters, w)
+	heap.Push(c.waiters, w)
 	err := c.loop.Wait(ctx, &w.reached, func() bool { return c.ok >= threshold || c.failed > known || c.closed })
 	if c.spare = w; w.index >= 0 {
-		heap.Remove(&c.waiters, w.index)
+		heap.Remove(c.waiters, w.index)
 	}
 	switch {
 	case c.ok >= threshold:
