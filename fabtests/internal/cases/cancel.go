@@ -97,10 +97,10 @@ func cancelRace(s *side) {
 }
 
 func cancelWaitingSend(s *side) {
-	const envelopes = 2
-	e := s.Connect(attr{PeerEnvelopes: envelopes})
+	const credit = 2
+	e := s.Connect(attr{PeerEnvelopes: credit})
 	s.A(func() {
-		for range envelopes {
+		for range credit {
 			e.Run(send([]byte("first")))
 		}
 		e.Start(send([]byte("never")), "withdrawn")
@@ -110,7 +110,7 @@ func cancelWaitingSend(s *side) {
 		s.Ended(e.Tx(), "withdrawn", fabric.ErrCanceled)
 	})
 	s.Both(func() { s.Ended(e.Tx(), "kept", nil) }, func() {
-		for range envelopes {
+		for range credit {
 			expect(s, e, recv(nil), []byte("first"))
 		}
 		expect(s, e, recv(nil), []byte("later"))

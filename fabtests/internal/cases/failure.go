@@ -35,7 +35,7 @@ var failureCases = []stage.Case{
 	},
 	{
 		Name: "failure/kept-messages", Promise: 9, Types: reliable, Needs: failing | fabric.CapDirectedRecv, Cast: stage.Apart, Run: keptMessages,
-		Rule: "A killed peer raises an event, and its kept messages can be read. An error follows them, which is not io.EOF.",
+		Rule: "A killed peer raises an event, and its unexpected messages can be read. An error follows them, which is not io.EOF.",
 	},
 	{
 		Name: "failure/any-receive", Promise: 9, Types: rdm, Needs: failing | tagged, Cast: stage.Apart, Run: anyReceive,
@@ -182,7 +182,9 @@ func anyReceive(s *side) {
 	e := s.Connect(tight)
 	greet(s, e)
 	s.B(func() { e.Start(stuckSend(0), nil) })
-	s.A(func() { s.Eventually("the envelope has arrived", func() bool { return e.Stats().KeptMessages == 1 }) })
+	s.A(func() {
+		s.Eventually("the request to send has arrived", func() bool { return e.Stats().KeptMessages == 1 })
+	})
 	s.A(func() { e.Start(recvTagged(1, room(8)), "any") })
 	s.Kill()
 	lost(s, e)

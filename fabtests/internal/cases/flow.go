@@ -19,16 +19,16 @@ var flowCases = []stage.Case{
 		Rule: "The first send is accepted at once, and arrives while neither side makes a call.",
 	},
 	{
-		Name: "flow/allowance", Promise: 4, Types: reliable, Needs: sendFirst, Run: allowance,
-		Rule: "Within the allowance, sends complete with no receive posted, again and again.",
+		Name: "flow/credit", Promise: 4, Types: reliable, Needs: sendFirst, Run: withinCredit,
+		Rule: "Within the credit, sends complete with no receive posted, again and again.",
 	},
 	{
 		Name: "flow/beyond-bytes", Promise: 4, Types: reliable, Needs: sendFirst | tagged, Run: beyondBytes,
-		Rule: "Beyond the allowance of bytes a send completes after its match, and later messages can match first.",
+		Rule: "Beyond the credit in bytes a send completes after its match, and later messages can match first.",
 	},
 	{
-		Name: "flow/beyond-envelopes", Promise: 4, Types: reliable, Needs: sendFirst, Run: beyondEnvelopes,
-		Rule: "Beyond the allowance of envelopes messages wait at the sender, and later arrive in order.",
+		Name: "flow/beyond-messages", Promise: 4, Types: reliable, Needs: sendFirst, Run: beyondMessages,
+		Rule: "Beyond the credit in messages they wait at the sender, and later arrive in order.",
 	},
 	{
 		Name: "flow/full-credit-logged", Promise: 4, Types: rdm, Needs: sendFirst | tagged, Cast: stage.Apart, Run: fullCreditLogged,
@@ -91,7 +91,7 @@ func firstSend(s *side) {
 	s.A(func() { s.Succeed(e.TxCQ(), 1) })
 }
 
-func allowance(s *side) {
+func withinCredit(s *side) {
 	e := s.Connect(attr{PeerBytes: s.Fit(4 * mib)})
 	whole := s.Fit(4 * mib)
 	for _, load := range []struct{ count, size int }{{1, whole}, {4096, 16}, {64, whole / 64}, {1, whole}} {
@@ -118,7 +118,7 @@ func beyondBytes(s *side) {
 	s.B(func() {
 		expect(s, e, recvTagged(2, nil), []byte("small"))
 		stats := e.Stats()
-		s.Equal("kept messages and bytes", []int{stats.KeptMessages, stats.KeptBytes}, []int{1, 0})
+		s.Equal("unexpected messages and bytes", []int{stats.KeptMessages, stats.KeptBytes}, []int{1, 0})
 	})
 	s.A(func() {
 		s.Empty(e.TxCQ())
@@ -129,18 +129,18 @@ func beyondBytes(s *side) {
 	s.A(func() { s.Ended(e.Tx(), "large", nil) })
 }
 
-func beyondEnvelopes(s *side) {
-	const envelopes, count = 8, 100
-	e := s.Connect(attr{PeerEnvelopes: envelopes})
+func beyondMessages(s *side) {
+	const credit, count = 8, 100
+	e := s.Connect(attr{PeerEnvelopes: credit})
 	s.A(func() {
 		for i := range count {
 			e.Start(send(pattern(i, 10)), i)
 		}
 	})
 	s.B(func() {
-		s.Eventually("the allowance is used", func() bool { return e.Stats().KeptMessages >= envelopes })
+		s.Eventually("the credit is used", func() bool { return e.Stats().KeptMessages >= credit })
 		time.Sleep(moment)
-		s.Equal("kept messages", e.Stats().KeptMessages, envelopes)
+		s.Equal("unexpected messages", e.Stats().KeptMessages, credit)
 		for i := range count {
 			expect(s, e, recv(nil), pattern(i, 10))
 		}

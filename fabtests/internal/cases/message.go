@@ -263,7 +263,7 @@ func delivery(s *side) {
 		s.A(func() { e.Run(with(fabric.Delivery, send(pattern(5, size)))) })
 		s.B(func() {
 			stats := e.Stats()
-			s.Equal("kept messages and bytes", []int{stats.KeptMessages, stats.KeptBytes}, []int{1, size})
+			s.Equal("unexpected messages and bytes", []int{stats.KeptMessages, stats.KeptBytes}, []int{1, size})
 			expect(s, e, recv(nil), pattern(5, size))
 		})
 	}

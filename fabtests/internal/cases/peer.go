@@ -21,7 +21,7 @@ var peerCases = []stage.Case{
 	},
 	{
 		Name: "peer/late-insert", Types: rdm, Needs: sendFirst | fabric.CapSource | fabric.CapDirectedRecv, Run: lateInsert,
-		Rule: "Inserting a peer that has already sent gives the handle of its entries, and its kept messages.",
+		Rule: "Inserting a peer that has already sent gives the handle of its entries, and its unexpected messages.",
 	},
 	{
 		Name: "peer/late-start", Promise: 9, Types: rdm, Needs: ordered | fabric.CapPeerFailure, Run: lateStart,

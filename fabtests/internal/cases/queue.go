@@ -35,7 +35,7 @@ var queueCases = []stage.Case{
 	},
 	{
 		Name: "queue/event-overrun", Types: msg, Needs: ordered, Run: eventOverrun,
-		Rule: "An event queue that nobody reads drops news, says so, and holds up no data.",
+		Rule: "An event queue that nobody reads drops events, says so, and holds up no data.",
 	},
 	{
 		Name: "counter/messages", Types: everyType, Needs: fabric.CapMsg, Run: countMessages,

@@ -26,7 +26,7 @@ var taggedCases = []stage.Case{
 	},
 	{
 		Name: "tagged/reverse", Promise: 4, Types: reliable, Needs: tagged | sendFirst, Run: reverse,
-		Rule: "Messages can be received in the reverse of their order, also beyond the allowance of bytes.",
+		Rule: "Messages can be received in the reverse of their order, also beyond the credit in bytes.",
 	},
 	{
 		Name: "tagged/peek", Types: reliable, Needs: tagged | fabric.CapPeek, Run: peek,
@@ -152,8 +152,8 @@ func taggedApart(s *side) {
 
 func reverse(s *side) {
 	const count, size = 16, 64 * kib
-	for _, allowance := range []int{0, 3 * size} {
-		e := s.Connect(attr{PeerBytes: allowance})
+	for _, credit := range []int{0, 3 * size} {
+		e := s.Connect(attr{PeerBytes: credit})
 		s.A(func() {
 			for i := range count {
 				e.Start(sendTagged(uint64(i), pattern(i, size)), i)
