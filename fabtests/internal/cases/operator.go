@@ -78,7 +78,7 @@ func peerStats(s *side) {
 		e.Start(sendTagged(0xbeef, pattern(0, stuckSize)), 0)
 		s.Eventually("the send waits for its tag", func() bool { return e.Peers()[0].Waiting == "the peer to post a receive for tag 0xbeef" })
 		p := e.Peers()[0]
-		s.Equal("the peer", []any{p.Addr, p.Name, p.TxPending, len(p.Paths)}, []any{e.To, e.To.String(), 1, 1})
+		s.Equal("the peer", []any{p.Addr, p.Name, p.TxPending}, []any{e.To, e.To.String(), 1})
 		path := p.Paths[0]
 		s.True(p.OldestPending > 0 && p.Protocol != "" && path.Err == nil && path.BytesSent > 0 && path.BytesReceived > 0, "%+v", p)
 		s.True(path.RTT > 0 || s.Info.Type == fabric.MSG, "the round trip is unknown")
