@@ -4,6 +4,7 @@ package ofi
 
 import (
 	"slices"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/providers/ofi/internal/libfabric"
@@ -68,16 +69,20 @@ func (o *operation) cut() *libfabric.Request {
 	return &r
 }
 
+func (p *peer) tailIsDue() bool {
+	return p.split != nil && p.split.part == tailDue && len(p.writes) <= 1
+}
+
 func (p *peer) pushTail() (taken bool) {
-	o := p.split
-	if o == nil || o.part != tailDue || len(p.writes) > 1 {
+	if !p.tailIsDue() {
 		return false
 	}
+	o := p.split
 	taken, err := o.submit()
 	if err != nil {
 		o.fail(err)
 	} else if taken {
-		o.part = tail
+		o.part, p.refusedSince = tail, time.Time{}
 	}
 	return taken
 }

@@ -126,7 +126,9 @@ func (o *operation) aim(op *driver.Op) error {
 
 // push hands C as much of p's queue as it takes.
 func (e *endpoint) push(p *peer) (worked bool) {
-	worked = p.pushTail()
+	if worked = p.pushTail(); p.tailIsDue() {
+		return e.refused(p)
+	}
 	for p.queue.Len() > 0 {
 		o := *p.queue.At(0)
 		if o.mustWait() {
@@ -160,7 +162,8 @@ func (e *endpoint) push(p *peer) (worked bool) {
 // refused notes an EAGAIN, which is all that C says of a peer that is connecting, absent or stuck. It
 // reports whether it has given up on the peer.
 func (e *endpoint) refused(p *peer) bool {
-	if p.inC > 0 || e.transmitsInC >= e.domain.attrs.TxSize {
+	onlyTail := p.inC == 1 && p.tailIsDue() // which counts as in C, though C has none of it
+	if p.inC > 0 && !onlyTail || e.transmitsInC >= e.domain.attrs.TxSize {
 		p.refusedSince = time.Time{}
 		return false
 	}
@@ -175,6 +178,9 @@ func (e *endpoint) refused(p *peer) bool {
 	}
 	p.refusedSince, p.lossReported = time.Time{}, false
 	cause := fault.New(fault.ErrUnreachable, "it took nothing for %v (PeerTimeout); check that it runs, under this name and provider", e.attr.PeerTimeout)
+	if onlyTail {
+		p.split.fail(cause)
+	}
 	for p.queue.Len() > 0 {
 		p.queue.Pop().fail(cause)
 	}
