@@ -11,8 +11,3 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestTCP(t *testing.T) { fabtests.Test(t, fabtests.Config{Provider: "tcp"}) }
-
-func TestPortableTCP(t *testing.T) {
-	t.Setenv("FI_TCP_PORTABLE", "1")
-	fabtests.Test(t, fabtests.Config{Provider: "tcp"})
-}

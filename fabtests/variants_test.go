@@ -19,3 +19,8 @@ func TestTCPOverIPv6(t *testing.T) {
 	_ = l.Close()
 	fabtests.Test(t, fabtests.Config{Provider: "tcp", Host: "::1", MaxSize: 1 << 20})
 }
+
+func TestPortableTCP(t *testing.T) {
+	t.Setenv("FI_TCP_PORTABLE", "1")
+	fabtests.Test(t, fabtests.Config{Provider: "tcp"})
+}

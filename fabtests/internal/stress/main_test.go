@@ -3,6 +3,7 @@ package stress
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"runtime"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	_ = flag.Set("test.parallel", "4") // most of them only wait for a timeout
 	testenv.Main(m)
 }
 
