@@ -82,7 +82,7 @@ func TestBadHandshakesAreRefusedInWords(t *testing.T) {
 		{good.encode(), three, "sealed memfd"},
 	} {
 		m := dialSocket(t, victim.Name())
-		check(t, m.control(func(fd int) error { return sendPacket(fd, c.packet, c.fds...) }))
+		check(t, m.control(func(fd int) error { return sendPacketAs(m.own, fd, c.packet, c.fds...) }))
 		answer, _, err := m.hear()
 		check(t, err)
 		wantText(t, answer.Refusal(), c.reason)

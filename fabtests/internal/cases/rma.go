@@ -336,6 +336,7 @@ func pages(s *side) {
 			}
 		}
 	})
+	settle(s, e)
 	s.B(func() { s.Bytes("the parts", slices.Concat(parts...), want) })
 }
 
