@@ -97,7 +97,8 @@ func (e *Endpoint) Peers() []PeerStats {
 }
 
 // Connect dials a peer now, unless it is connected, and returns when it is. Where a send would try again until
-// PeerTimeout, a refusal is [ErrUnreachable] at once. On ofi and udp it is [ErrUnsupported].
+// PeerTimeout, a refusal is [ErrUnreachable] at once. A connection that this host knows to be broken does not count.
+// On ofi and udp it is [ErrUnsupported].
 func (e *Endpoint) Connect(ctx context.Context, peer av.Addr) error {
 	if err := e.usable(ctx); err != nil {
 		return err

@@ -77,3 +77,20 @@ func TestAStoppedClientDelaysNoOther(t *testing.T) {
 		must(t, c.Close())
 	})
 }
+
+// The death is in the kernel before the call begins, however lately. On auto it comes at various steps of the move to shm.
+func TestCallAfterADeathIsNotRun(t *testing.T) {
+	eachProvider(t, func(t *testing.T) {
+		for calls := range 12 {
+			server := jobs.Start(t, nil, jobs.Self(t), "serve", jobs.AnyPort())
+			c := dial(t, server.Line())
+			for range calls * calls {
+				wantEcho(t, c)
+			}
+			server.Kill()
+			_, err := c.Call(t.Context(), "echo", nil)
+			wantError(t, err, fabric.ErrUnreachable, true)
+			must(t, c.Close())
+		}
+	})
+}

@@ -20,6 +20,8 @@ const (
 	batch = 64
 	// stalledSend is how long a send may keep its caller from reading.
 	stalledSend = 20 * time.Millisecond
+	// pause between calls is too short for a server to die and be replaced in.
+	pause = 50 * time.Microsecond
 )
 
 var errFarewell = &Error{CodeShuttingDown, "the server has shut down"}
@@ -39,10 +41,13 @@ type session struct {
 	end      context.CancelCauseFunc
 	farewell atomic.Bool
 	lastID   atomic.Uint64
+	began    time.Time
+	entered  atomic.Int64 // how long after that a call last found the session idle and alive
 
 	places chan struct{} // holds one for each call in flight
 	long   chan struct{} // holds one for each long request that is being sent
 	leader chan struct{} // holds one while there is a leader
+	check  chan struct{} // holds one while a call makes sure of the server
 	// woken counts calls that have an entry and have yet to run. Their callers are likely to call again, so
 	// requests wait for them, to share a write.
 	woken   atomic.Int32
@@ -59,7 +64,7 @@ func dial(open context.Context, c Config, addr string) (*session, error) {
 	}
 	s := &session{
 		ep: ep, rma: safeForRMA(ep), short: min(ep.Info().InjectSize, shortMessage),
-		long: make(chan struct{}, longRequests), leader: make(chan struct{}, 1),
+		long: make(chan struct{}, longRequests), leader: make(chan struct{}, 1), check: make(chan struct{}, 1), began: time.Now(),
 	}
 	if err := s.greet(ctx, addr, c.limits()); err != nil {
 		if open.Err() != nil {
@@ -142,13 +147,14 @@ func acquire(ctx, owner context.Context, places chan<- struct{}) bool {
 // enter takes a place for one call.
 func (s *session) enter(ctx context.Context) error {
 	if len(s.places) == 0 { // so nobody has been reading, and a loss may be waiting in the queue
-		select {
-		case s.leader <- struct{}{}:
-			n, _ := s.ep.RxCQ().Poll(s.entries[:]) // it fails only once the session has ended
-			s.deliver(n)
-			<-s.leader
-		default:
+		s.poll()
+		now := time.Since(s.began)
+		if now-time.Duration(s.entered.Load()) > pause {
+			if err := s.makeSure(ctx); err != nil {
+				return err
+			}
 		}
+		s.entered.Store(int64(now))
 	}
 	if !acquire(ctx, s.live, s.places) {
 		return errors.Join(ctx.Err(), s.cause())
@@ -158,6 +164,37 @@ func (s *session) enter(ctx context.Context) error {
 		<-s.places
 	}
 	return err
+}
+
+// poll reads the queue once, unless there is a leader to do so.
+func (s *session) poll() {
+	select {
+	case s.leader <- struct{}{}:
+		n, _ := s.ep.RxCQ().Poll(s.entries[:]) // it fails only once the session has ended
+		s.deliver(n)
+		<-s.leader
+	default:
+	}
+}
+
+// makeSure ends the session if this host knows that the server has gone. Once a request has left, nothing could
+// tell whether it had run.
+func (s *session) makeSure(ctx context.Context) error {
+	if !acquire(ctx, s.live, s.check) {
+		return errors.Join(ctx.Err(), s.cause())
+	}
+	defer func() { <-s.check }()
+	if err := s.cause(); err != nil {
+		return err
+	}
+	err := s.ep.Connect(ctx, s.server)
+	if s.poll(); ctx.Err() != nil { // if it has reached a new server, the loss of the old is in the queue
+		return ctx.Err()
+	}
+	if err != nil {
+		s.end(err)
+	}
+	return s.cause()
 }
 
 // await returns the entry of c's receive, or ctx's error.

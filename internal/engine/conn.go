@@ -81,7 +81,9 @@ func (c *conn) Opened() {
 
 func (c *conn) Relinked() {
 	_, c.vectored = c.Link().(link.Vectored)
-	_, c.direct = c.Link().(link.Direct)
+	if _, c.direct = c.Link().(link.Direct); c.peer.connected() {
+		c.peer.endConnects(nil)
+	}
 }
 
 func (c *conn) Work() (work session.Work) {

@@ -23,11 +23,14 @@ type connect struct {
 
 // Connect implements driver.Connector.
 func (e *endpoint) Connect(to *addr.Record, call *driver.Call) error {
+	if p := e.known(to); p != nil && p.conn != nil {
+		e.domain.sessions.CatchUp()
+	}
 	p, err := e.peerFor(to)
 	if err != nil {
 		return err
 	}
-	if call.Done = p.conn != nil && !p.conn.PeerIsClosing(); call.Done {
+	if call.Done = p.connected(); call.Done {
 		return nil
 	}
 	if err := p.undiallable(to); err != nil {
@@ -38,6 +41,10 @@ func (e *endpoint) Connect(to *addr.Record, call *driver.Call) error {
 	p.connects.Push(&k.node, k)
 	p.Advance()
 	return nil
+}
+
+func (p *peer) connected() bool {
+	return p.conn != nil && !p.conn.PeerIsClosing() && !p.conn.IsSuspended()
 }
 
 func (k *connect) end(err error) {

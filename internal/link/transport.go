@@ -43,6 +43,12 @@ type Transport interface {
 	Close() error
 }
 
+// Lazy is a Transport whose Poll does not always ask the kernel, so that it may hear late of a peer's death.
+type Lazy interface {
+	// Rouse makes the next Poll ask. It needs the lock.
+	Rouse()
+}
+
 // DialAttr describes one attempt to connect.
 type DialAttr struct {
 	Name   string          // canonical

@@ -159,6 +159,16 @@ func (t *transport) Poll() (worked bool) {
 	return worked
 }
 
+// Rouse implements link.Lazy. A member that dozes is polled once, and dozes on.
+func (t *transport) Rouse() {
+	for _, m := range t.members {
+		if lazy, ok := m.Transport.(link.Lazy); ok {
+			m.idle = -1
+			lazy.Rouse()
+		}
+	}
+}
+
 func (t *transport) Arm() (idle bool) {
 	for _, m := range t.members {
 		if !m.Arm() {

@@ -174,7 +174,7 @@ func (c *conn) warm() {
 // needPoll is warm for a change that the peer will not wake a sleeping domain for.
 func (c *conn) needPoll() {
 	c.warm()
-	c.t.loop.Rearm()
+	c.t.rearm()
 }
 
 func (c *conn) fail(err error) {

@@ -95,7 +95,8 @@ func (e *end) hangUp() {
 
 func newEnd(t testing.TB) *end {
 	t.Helper()
-	opened, err := openTransport(link.Host{Loop: progress.New(), Logger: slog.New(slog.DiscardHandler)})
+	loop := progress.New()
+	opened, err := openTransport(link.Host{Loop: loop, Wake: loop.Wake, Rearm: loop.Rearm, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	e := &end{transport: opened.(*transport), windowLen: maxChunk, got: make([]byte, maxChunk)}
 	t.Cleanup(func() { e.closeDomain(t) })

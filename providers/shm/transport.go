@@ -38,6 +38,7 @@ type transport struct {
 	looks int // since the last sweep
 
 	loop   *progress.Loop
+	rearm  func()
 	logger *slog.Logger
 	config config
 	events *epoll.Set
@@ -59,7 +60,7 @@ func openTransport(host link.Host) (link.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &transport{loop: host.Loop, logger: host.Logger, config: c, parts: make([][]byte, 0, iovec.Most+1)}
+	t := &transport{loop: host.Loop, rearm: host.Rearm, logger: host.Logger, config: c, parts: make([][]byte, 0, iovec.Most+1)}
 	if t.bellFD, t.bellMem, err = shared.Create("gofabric-bell", bellLen); err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func openTransport(host link.Host) (link.Transport, error) {
 	if t.tableFD, t.table, err = shared.Create("gofabric-table", tableLen); err == nil {
 		t.events, err = epoll.New(func() {
 			t.alert.Store(true)
-			t.loop.Wake()
+			host.Wake()
 		})
 	}
 	if err != nil {
@@ -101,6 +102,9 @@ func (t *transport) Poll() (worked bool) {
 	}
 	return worked
 }
+
+// Rouse implements link.Lazy.
+func (t *transport) Rouse() { t.alert.Store(true) }
 
 func (t *transport) pollEvents() {
 	t.heard = t.bell.Load()

@@ -64,9 +64,11 @@ func (p *poller) recall() {
 	p.streak = min(p.streak, readsToBeHot)
 }
 
-// arm makes the next poll ask epoll, since any socket may be what ends the sleep.
+// rouse makes the next poll ask epoll.
+func (p *poller) rouse() { p.polls = 0 }
+
 func (p *poller) arm() {
-	p.polls = 0
+	p.rouse() // any socket may be what ends the sleep
 	p.recall()
 	p.set.Arm()
 }

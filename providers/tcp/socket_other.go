@@ -15,6 +15,7 @@ func newPoller(func()) (*poller, error) { return nil, nil } //nolint:nilnil // t
 
 func (*poller) poll() bool                               { return false }
 func (*poller) arm()                                     {}
+func (*poller) rouse()                                   {}
 func (*poller) close() error                             { return nil }
 func (*poller) adopt(*net.TCPConn, bool) (socket, error) { return nil, errors.ErrUnsupported }
 

@@ -71,6 +71,13 @@ func (t *transport) Poll() (worked bool) {
 	return t.poller != nil && t.poller.poll() || worked
 }
 
+// Rouse implements link.Lazy.
+func (t *transport) Rouse() {
+	if t.poller != nil {
+		t.poller.rouse()
+	}
+}
+
 func (t *transport) Arm() (idle bool) {
 	if len(t.soon) > 0 || t.relays.pending() {
 		return false

@@ -46,6 +46,19 @@ func (g *Group) Poll() (worked bool) {
 	return worked
 }
 
+// CatchUp acts on what the kernel knows by now. A link's end may lie behind its last bytes, hence several polls.
+func (g *Group) CatchUp() {
+	for range 8 {
+		if lazy, ok := g.transport.(link.Lazy); ok {
+			lazy.Rouse()
+		}
+		if !g.Poll() {
+			break
+		}
+	}
+	g.loop.Rearm()
+}
+
 // Flush implements progress.Source.
 func (g *Group) Flush() {
 	g.flushes++

@@ -34,6 +34,7 @@ type sideSink struct {
 	session *Session
 	move    *move
 	link    link.Link // nil once it is closed
+	down    error
 }
 
 // Move is link.Session.Move.
@@ -42,7 +43,7 @@ func (s *Session) Move(l link.Link, leads bool) link.Sink {
 		return nil
 	}
 	m := &move{due: leads, hold: firstHold + 4*s.roundTrip}
-	m.next, m.old = &sideSink{s.handler, s, m, l}, &sideSink{s.handler, s, m, s.link}
+	m.next, m.old = &sideSink{s.handler, s, m, l, nil}, &sideSink{s.handler, s, m, s.link, nil}
 	l.Redirect(m.next)
 	s.link.Redirect(m.old)
 	s.move = m
@@ -62,7 +63,7 @@ func (s *Session) MovedAlone() bool {
 func (s *Session) ReplaceOld(l link.Link) link.Sink {
 	m := s.move
 	m.old.close()
-	m.old = &sideSink{s.handler, s, m, l}
+	m.old = &sideSink{s.handler, s, m, l, nil}
 	l.Redirect(m.old)
 	return m.old
 }
@@ -99,7 +100,9 @@ func (k *sideSink) Down(cause error) {
 			}
 		}
 	}
-	switch {
+	switch k.down = cause; {
+	case m.out && !m.in && m.old.down != nil && m.next.down != nil: // there are no last words to wait for
+		s.Down(m.next.down)
 	case k == m.old && m.out:
 		s.group.Soon(k.close)
 	case k == m.next && !m.in && !m.out:
