@@ -107,11 +107,8 @@ func (s childSpec) echo(out *json.Encoder) error {
 	access := fabric.RegionAttr{RemoteRead: true, RemoteWrite: true}
 	alloced, allocErr := ep.Domain().Alloc(echoLen, access)
 	heap, heapErr := ep.Domain().Register(make([]byte, echoLen), access)
-	if err := errors.Join(allocErr, heapErr, out.Encode(childReport{Name: ep.Name(), Alloced: alloced.Remote(), Heap: heap.Remote()})); err != nil {
-		return err
-	}
-	inbox, err := ep.Domain().Alloc(echoLen, fabric.RegionAttr{}) // so that its echoes are mirrored
-	if err != nil {
+	inbox, inboxErr := ep.Domain().Alloc(echoLen, fabric.RegionAttr{}) // so that its echoes are mirrored
+	if err := errors.Join(allocErr, heapErr, inboxErr, out.Encode(childReport{Name: ep.Name(), Alloced: alloced.Remote(), Heap: heap.Remote()})); err != nil {
 		return err
 	}
 	buf := inbox.Bytes()
