@@ -44,7 +44,7 @@ type Entry struct {
 	Err   error
 	Flags Flags
 	// Buf is what was received, cut to its length. It is nil for a transmit, and for a
-	// receive into Op.Vec.
+	// receive into Op.Vec or Op.Spans.
 	Buf []byte
 	// Len is the full length of the message or transfer, even if it was truncated.
 	Len int

@@ -43,8 +43,7 @@ const (
 	CapCancel       = Caps(driver.CapCancel)       // a posted receive can be withdrawn (fi_cancel)
 	CapRemoteComm   = Caps(driver.CapRemoteComm)   // peers on other hosts (FI_REMOTE_COMM)
 	CapTLS          = Caps(driver.CapTLS)          // DomainAttr.TLS
-	// CapDeviceMemory is for buffers on a GPU (FI_HMEM). No provider has it, and asking says so.
-	CapDeviceMemory = Caps(driver.CapDeviceMemory)
+	CapDeviceMemory = Caps(driver.CapDeviceMemory) // Domain.RegisterDevice (FI_HMEM)
 )
 
 // What a provider promises. tcp, shm and verbs promise all of it; udp and the providers of C

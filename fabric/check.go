@@ -55,6 +55,11 @@ func (e *Endpoint) translate(op *Op) error {
 			return err
 		}
 	}
+	if len(op.Spans) != 0 {
+		if err := e.translateSpans(op); err != nil {
+			return err
+		}
+	}
 	if !op.usable() {
 		return pages.ErrFaults
 	}
@@ -97,8 +102,8 @@ func (op *Op) usable() bool {
 func (e *Endpoint) forget() {
 	to := &e.op
 	to.Buf, to.Token, to.Call = nil, nil, nil
-	if to.Vec != nil || to.Kind >= driver.OpAtomic {
-		to.Vec, to.Compare, to.Result = nil, nil, nil
+	if to.Vec != nil || to.Spans != nil || to.Kind >= driver.OpAtomic {
+		to.Vec, to.Spans, to.Compare, to.Result = nil, nil, nil, nil
 	}
 }
 

@@ -13,8 +13,8 @@ var (
 	ErrTruncated = fault.ErrTruncated
 	// ErrCanceled says that an operation was withdrawn and had no effect (FI_ECANCELED).
 	ErrCanceled = fault.ErrCanceled
-	// ErrAborted says that an operation had started when it was canceled, and may have had some or all of
-	// its effect.
+	// ErrAborted says that an operation had started when it was canceled or its device failed, and may have had
+	// some or all of its effect.
 	ErrAborted = fault.ErrAborted
 	// ErrUnreachable says that the peer is absent, dead or silent, or has closed.
 	ErrUnreachable = fault.ErrUnreachable

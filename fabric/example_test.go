@@ -53,7 +53,7 @@ func ExampleGetInfo() {
 	fmt.Println(found[0].Provider, found[0].Type)
 
 	// The error's text has each provider's reason.
-	_, err := fabric.GetInfo(ctx, fabric.Hints{Caps: fabric.CapDeviceMemory})
+	_, err := fabric.GetInfo(ctx, fabric.Hints{Caps: fabric.CapTagged, Type: fabric.DGRAM})
 	fmt.Println(errors.Is(err, fabric.ErrNoProvider))
 	// Output:
 	// tcp RDM

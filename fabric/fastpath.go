@@ -43,7 +43,7 @@ func (f *fastPath) close() { clear(f.allowed[:]) }
 
 func (f *fastPath) admits(op *Op, peer *addr.Record) bool {
 	return int(op.Kind) < len(f.allowed) && op.Flags < kindAllowed && (op.Flags|kindAllowed)&^f.allowed[op.Kind] == 0 &&
-		len(op.Vec)|op.MaxAlloc == 0 && (peer == nil || peer.In(f.table))
+		len(op.Vec)|len(op.Spans)|op.MaxAlloc == 0 && (peer == nil || peer.In(f.table))
 }
 
 // postFast reports whether the provider has accepted op.

@@ -20,6 +20,8 @@ type Op struct {
 	Buf []byte
 	// Vec stands in place of Buf, as if its pieces were joined.
 	Vec [][]byte
+	// Spans stands in place of both, and names parts of regions. That is the way to use device memory.
+	Spans []Span
 	// MaxAlloc makes a receive with no buffer allocate one for the message, of up to this size. The entry's
 	// Buf is then the caller's.
 	MaxAlloc int

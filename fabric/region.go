@@ -30,11 +30,12 @@ type RegionAttr struct {
 }
 
 // Region is memory that peers can read or write (fid_mr), through any endpoint of its domain. Local
-// buffers need none, though on verbs one that lies in a region is not copied.
+// buffers need none, unless they are device memory.
 type Region struct {
 	fabric  *Fabric
 	domain  *Domain
 	inner   driver.Region
+	size    int64
 	watched bool
 	closed  atomic.Bool
 	closing sync.Once
@@ -113,7 +114,7 @@ func (d *Domain) openRegion(op string, a RegionAttr, open func(driver.RegionAttr
 	if err != nil {
 		return nil, d.fabric.wrap(op, err)
 	}
-	return &Region{fabric: d.fabric, domain: d, inner: inner, watched: a.Watch}, nil
+	return &Region{fabric: d.fabric, domain: d, inner: inner, size: max(int64(inner.Remote().Len), int64(len(inner.Bytes()))), watched: a.Watch}, nil
 }
 
 func (d *Domain) regionAttr(a RegionAttr) (driver.RegionAttr, error) {
@@ -135,7 +136,7 @@ func (d *Domain) regionAttr(a RegionAttr) (driver.RegionAttr, error) {
 	return attr, cmp.Or(writesErr, readsErr)
 }
 
-// Bytes returns the region's memory, or nil after Close. A peer's write is safe to read once a message or
+// Bytes returns the region's memory, or nil if it is a device's, has parts or is closed. A peer's write is safe to read once a message or
 // remote data that followed it has been received, or [Region.Wait] has seen it.
 func (r *Region) Bytes() []byte {
 	if r == nil || r.inner == nil || r.closed.Load() {

@@ -66,14 +66,15 @@ const (
 )
 
 // Op is an operation that package fabric has checked against the Info's Caps and Limits. It is
-// valid only during Post: the slices Vec and Pieces too, though not the memory that Vec names.
+// valid only during Post: the slices Vec, Spans and Pieces too, though not the memory that Vec names.
 type Op struct {
 	Kind  OpKind
 	Flags Flags
 	Peer  *addr.Record // live in the endpoint's table; nil is any sender, or a MSG endpoint's peer
 	Buf   []byte
 	Vec   [][]byte // in place of Buf
-	Len   int      // of Buf or Vec
+	Spans []Span   // in place of both, if the provider has CapDeviceMemory; none is empty
+	Len   int      // of whichever is set
 	Tag   uint64
 	Data  uint64
 	Token any
@@ -89,6 +90,12 @@ type Op struct {
 	Atomic          atomics.Op
 	Datatype        atomics.Type
 	Compare, Result []byte
+}
+
+// Span is a range of one of the domain's own regions, and lies within it.
+type Span struct {
+	Region      Region
+	Offset, Len int
 }
 
 // Piece is a range of a peer's region. It is not checked against Remote.Len.

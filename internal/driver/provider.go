@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/staging"
 )
 
 // Provider finds and opens one kind of fabric. Its methods run without any lock.
@@ -79,6 +80,12 @@ type Domain interface {
 // VecRegistrar is a Domain whose regions can lie in several parts.
 type VecRegistrar interface {
 	RegisterVec(parts [][]byte, a RegionAttr) (Region, error)
+}
+
+// DeviceRegistrar is the Domain of a provider with CapDeviceMemory.
+type DeviceRegistrar interface {
+	// RegisterDevice takes its staging chunks from host, which is comparable or nil.
+	RegisterDevice(m staging.Memory, size int, host staging.Allocator, a RegionAttr) (Region, error)
 }
 
 // RecvSharer is the Domain of a provider with CapSharedRecv.

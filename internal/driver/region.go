@@ -17,6 +17,8 @@ const (
 	Watched
 	// Direct says that Remote.Handle and Remote.Addr lead to the memory without its owner's CPU.
 	Direct
+	// Device says that the memory is a device's, so that writes to it are paced.
+	Device
 )
 
 // Remote is fabric.Remote. A peer sent it, so none of it can be trusted.

@@ -10,6 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/queue"
+	"github.com/go-ofi/gofabric/internal/staging"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -114,7 +115,11 @@ func (c *conn) onWrite(h *wire.Header, payload []byte) bool {
 	if n.hasData && !c.chargeNotice() {
 		return false
 	}
-	switch target := c.borrow(pieces, driver.RemoteWrite); {
+	needs, paced := driver.RemoteWrite, h.Flags&wire.Paced != 0 && h.Size > uint64(len(payload))
+	if paced {
+		needs |= driver.Device
+	}
+	switch target := c.borrow(pieces, needs); {
 	case target == nil:
 	case h.Size == uint64(len(payload)):
 		into := target.memory()
@@ -122,7 +127,9 @@ func (c *conn) onWrite(h *wire.Header, payload []byte) bool {
 		c.finishWrite(target, n)
 	case c.mayBeginTransfer():
 		x := c.beginTransfer(size)
-		x.write.notice, x.into = n, x.write.hold(c, target)
+		if x.write.notice, x.into = n, x.write.hold(c, target); paced {
+			c.paceWrite(x)
+		}
 	}
 	return !c.Broken()
 }
@@ -139,15 +146,18 @@ func (c *conn) finishWrite(b *borrowed, n notice) {
 
 // mayRespond bounds the memory that a peer can tie up by not reading. Its own cleared payloads are replies too.
 func (c *conn) mayRespond(pieces int) bool {
-	owed := c.lanes[answers].Len() + c.lanes[replies].Len() + c.lanes[background].Len()
+	owed := c.lanes[answers].Len() + c.lanes[replies].Len() + c.lanes[background].Len() + c.lanes[staged].Len()
 	return wire.MayRead(owed-c.peer.pending.Len()-1, pieces) || c.Fail(wire.Violation("it has too many reads outstanding"))
 }
 
 // respond queues the response to the frame that is being received, for the caller to fill in.
-func (c *conn) respond(size int, flags wire.Flags) *transmit {
+func (c *conn) respond(size int, flags wire.Flags, extents []staging.Extent) *transmit {
 	t := c.ep.domain.transmits.get()
 	t.peer, t.conn, t.frame, t.id, t.size, t.unsent = c.peer, c, wire.Response, c.Arriving(), size, size
+	t.extents, t.paced = extents, flags&wire.Paced != 0 && size > 0
 	switch serial := c.Limits().Serial; {
+	case t.isStaged() && !serial:
+		c.reply(t, background)
 	case size <= wire.SmallPayload && !serial:
 		c.reply(t, answers)
 	case flags&wire.Background != 0 && !serial:
@@ -166,8 +176,12 @@ func (c *conn) onRead(h *wire.Header) bool {
 	if !c.mayRespond(len(pieces)) {
 		return false
 	}
-	if source := c.borrow(pieces, driver.RemoteRead); source != nil {
-		t := c.respond(size, h.Flags)
+	if source := c.borrow(pieces, driver.RemoteRead|driver.Device); source != nil {
+		var extents []staging.Extent
+		if slices.ContainsFunc(source.regions, (*region).onDevice) {
+			extents = source.extents()
+		}
+		t := c.respond(size, h.Flags, extents)
 		t.from = t.source.hold(c, source)
 	}
 	return true
@@ -203,7 +217,7 @@ func (c *conn) onAtomic(h *wire.Header, operands []byte) bool {
 		from.read(values)
 	}
 	if fetch {
-		t := c.respond(target.size, 0)
+		t := c.respond(target.size, 0, nil)
 		t.copy, counted = bufpool.Get(target.size), driver.RemoteRead
 		t.from.piece = t.copy.Bytes[:copy(t.copy.Bytes, values)]
 	}
@@ -233,8 +247,8 @@ func (c *conn) denyAccessesTo(r *region) {
 		}
 	}
 	c.Recall(func(lender session.Lender) bool {
-		t, ok := lender.(*transmit)
-		return ok && t.source.has(r)
+		t := transmitOf(lender)
+		return t != nil && t.source.has(r)
 	})
 }
 

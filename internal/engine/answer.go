@@ -35,7 +35,11 @@ func (c *conn) onClearToSend(h *wire.Header) bool {
 		return c.Fail(wire.Violation("it cleared what was not requested"))
 	}
 	t.frame, t.matches, t.from, t.offset, t.unsent = wire.Payload, h.Tag, t.memory, 0, int(h.Size)
-	c.reply(t, replies)
+	if t.paced = h.Flags&wire.Paced != 0 && h.Size > 0; t.isStaged() {
+		c.reply(t, background)
+	} else {
+		c.reply(t, replies)
+	}
 	return true
 }
 
@@ -48,7 +52,7 @@ func (c *conn) reply(t *transmit, l lane) {
 func (c *conn) onResponse(h *wire.Header, payload []byte) bool {
 	t := c.byID[h.ID]
 	switch {
-	case t == nil || t.stage != &c.reading || h.Size != uint64(t.size) || c.responseTo(t) != nil:
+	case t == nil || t.stage != &c.reading || h.Size != uint64(t.size) || c.responseTo(t) != nil || c.pacesResponse(t) && len(payload) > 0:
 		return c.Fail(wire.Violation("it responded with %d bytes to no such read", h.Size))
 	case t.err != nil: // a tombstone
 		t.finish(nil)
@@ -58,7 +62,9 @@ func (c *conn) onResponse(h *wire.Header, payload []byte) bool {
 	case c.mayBeginTransfer():
 		x := c.beginTransfer(t.size)
 		x.read, x.into = t, t.memory
-		t.loans++
+		if t.loans++; c.pacesResponse(t) {
+			c.paceResponse(x)
+		}
 	}
 	c.wakeIfWaiting()
 	return !c.Broken()
@@ -79,7 +85,7 @@ func (c *conn) onRefused(id uint64, why wire.Reason) bool {
 		t = first // the frame has acknowledged all before it
 	}
 	switch {
-	case id > c.LastSent() || t != nil && t.kind.Sends() != (why == wire.Unmatched) || why == wire.Unmatched && t != nil && t.frame == wire.Message:
+	case id > c.LastSent() || t != nil && t.kind.Sends() != (why == wire.Unmatched || why == wire.DeviceFailed && t.frame == wire.Payload) || why == wire.Unmatched && t != nil && t.frame == wire.Message:
 		return c.Fail(wire.Violation("it aborted an operation that it cannot"))
 	case why == wire.Unmatched:
 		c.requestAgain(t)
@@ -94,7 +100,7 @@ func (c *conn) onRefused(id uint64, why wire.Reason) bool {
 			c.Confirm(c.LastSent()) // the chunks that it has discarded are in the log
 		}
 		t.finish(why.Denial())
-	case why != wire.Canceled && !c.wasCanceled(id):
+	case why != wire.Canceled && why != wire.DeviceFailed && !c.wasCanceled(id):
 		c.peer.deniedLate(why.Denial())
 	}
 	c.wakeIfWaiting()
@@ -106,13 +112,16 @@ func (c *conn) requestAgain(t *transmit) {
 	switch {
 	case t == nil:
 	case t.err != nil: // it has been canceled, and has no payload to send again
-		c.sendAbort(t)
+		c.sendAbort(t, wire.Canceled)
 		t.finish(nil)
 	case c.PeerIsClosing():
 		c.peer.failTogether(session.ErrPeerClosed, func() { t.finish(session.ErrPeerClosed) })
 	default:
-		if t.transfer = 0; c.sole == t {
+		if t.transfer, t.paced = 0, false; c.sole == t {
 			c.sole = nil
+		}
+		if t.stream != nil {
+			t.stream.Stop()
 		}
 		t.moveTo(&c.requesting)
 		c.Wake()

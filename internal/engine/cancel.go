@@ -7,6 +7,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine/session"
 	"github.com/go-ofi/gofabric/internal/fault"
+	"github.com/go-ofi/gofabric/internal/list"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -39,15 +40,25 @@ func (e *endpoint) Cancel(token any) bool {
 		return !failed
 	}
 	for c := range box.holders.All() {
-		for m := range c.matched.All() {
-			if r := m.taker; box.owner == e && !r.Private && r.canceled == nil && r.multi == nil && r.Token == token {
-				r.Withdraw(errCancelCalled)
-				return true
-			}
+		if e.cancelTaker(&c.matched, token) {
+			return true
+		}
+	}
+	return e.cancelTaker(&box.landing, token)
+}
+
+func (e *endpoint) cancelTaker(matched *list.List[message], token any) bool {
+	for m := range matched.All() {
+		if r := m.taker; e.inbox.owner == e && !r.Private && r.canceled == nil && r.multi == nil && r.Token == token && m.undoable() {
+			r.Withdraw(errCancelCalled)
+			return true
 		}
 	}
 	return false
 }
+
+// undoable is false for a C peer's rendezvous that is truncated, and only waits for a device. The rest of it is gone.
+func (m *message) undoable() bool { return m.conn != nil || len(m.payload.Bytes) == m.size }
 
 // Withdraw implements driver.Handle.
 func (t *transmit) Withdraw(cause error) {
@@ -71,7 +82,7 @@ func (t *transmit) Withdraw(cause error) {
 	switch {
 	case t.err != nil:
 	case t.over, t.stage == &c.departing: // all of it is in the stream, or with the link
-		if t.call != nil && (t.put == 0 || t.reported && t.loans == 1) {
+		if t.call != nil && (t.put == 0 && t.kind != driver.OpRead || t.reported && t.loans == 1) {
 			err = nil
 		}
 		t.finish(err)
@@ -82,22 +93,22 @@ func (t *transmit) Withdraw(cause error) {
 		c.cancelResponse(t)
 	case t.id == 0: // the link has put or got a part
 		t.finish(err)
-	case c.sole == t && t.unsent <= maxRemainder:
+	case c.sole == t && t.unsent <= maxRemainder && t.stream == nil:
 		t.ownPayload()
 		t.answer(err)
 	default:
-		if c.sendAbort(t); t.kind.Sends() {
+		if c.sendAbort(t, wire.Canceled); t.kind.Sends() && (!t.paced || t.unsent > 0) {
 			err = cause // its receiver will drop what it has
 		}
 		t.finish(err)
 	}
-	c.Recall(func(lender session.Lender) bool { return lender == t })
+	c.Recall(func(lender session.Lender) bool { return transmitOf(lender) == t })
 	c.Wake()
 }
 
 // sendAbort tells the peer that no more of t will come.
-func (c *conn) sendAbort(t *transmit) {
-	c.Append(&wire.Header{Kind: wire.Abort, Flags: wire.WantAck, ID: t.id, Tag: uint64(wire.Canceled)}, nil)
+func (c *conn) sendAbort(t *transmit, why wire.Reason) {
+	c.Append(&wire.Header{Kind: wire.Abort, Flags: wire.WantAck, ID: t.id, Tag: uint64(why)}, nil)
 	if t.kind >= driver.OpWrite {
 		c.lastAccess = c.LastSent()
 		c.canceledAccesses = append(c.stillUnheard(), canceledAccess{t.id, c.LastSent()})
@@ -125,19 +136,23 @@ func (c *conn) wasCanceled(id uint64) bool {
 
 // cancelResponse spares the link a long response that nobody wants.
 func (c *conn) cancelResponse(t *transmit) {
-	if t.size > wire.SmallPayload {
-		c.sendAbort(t)
+	if t.size > wire.SmallPayload || c.pacesResponse(t) {
+		c.sendAbort(t, wire.Canceled)
 	}
 	if x := c.responseTo(t); x != nil {
 		c.recall(x)
 	}
 }
 
-// Abort implements driver.Handle, for a link that could not give the memory back.
-func (t *transmit) Abort(error) { t.conn.End(errReset) }
+// Abort implements driver.Handle, for a link that could not give the memory back. A reset would not hurry a device.
+func (t *transmit) Abort(error) {
+	if t.extents == nil {
+		t.conn.End(errReset)
+	}
+}
 
 // onCanceled takes the peer's Abort of an operation of its own.
-func (c *conn) onCanceled(id uint64) {
+func (c *conn) onCanceled(id uint64, why wire.Reason) {
 	m, x := c.requests[id], c.findTransfer(id)
 	if m == nil && x != nil {
 		m = x.message
@@ -145,8 +160,11 @@ func (c *conn) onCanceled(id uint64) {
 	switch {
 	case m != nil && m.taker != nil:
 		r := m.part()
-		m.lose(errWithdrawn)
-		r.putBack(errWithdrawn)
+		if m.lose(errWithdrawn); why == wire.DeviceFailed && r.canceled == nil {
+			r.finish(why.Denial())
+		} else {
+			r.putBack(errWithdrawn)
+		}
 	case m != nil:
 		m.lose(errWithdrawn)
 	case x != nil && x.read == nil:
@@ -157,7 +175,7 @@ func (c *conn) onCanceled(id uint64) {
 }
 
 func (c *conn) stopResponse(id uint64) {
-	for _, l := range []lane{replies, background} {
+	for _, l := range []lane{replies, background, staged} {
 		for t := range c.lanes[l].All() {
 			if t.frame == wire.Response && t.id == id {
 				c.abort(id, wire.Canceled) // which ends its tombstone
@@ -175,6 +193,7 @@ func (r *receive) Withdraw(cause error) {
 		cause = fault.Waiting(cause, r.waitsFor())
 	}
 	switch r.canceled = cause; {
+	case r.device != nil && r.device.finish != nil, m != nil && !m.undoable(): // it is about to complete
 	case m != nil && m.transfer != nil:
 		m.conn.recall(m.transfer)
 	case m != nil:
@@ -186,8 +205,12 @@ func (r *receive) Withdraw(cause error) {
 	}
 }
 
-// Abort implements driver.Handle, for a link that could not give the memory back.
-func (r *receive) Abort(error) { r.message.conn.End(errReset) }
+// Abort implements driver.Handle, as a transmit does.
+func (r *receive) Abort(error) {
+	if r.device == nil {
+		r.message.conn.End(errReset)
+	}
+}
 
 // discardsLate reports whether r's message is to be dropped if r is canceled.
 func (r *receive) discardsLate() bool { return r.flags&driver.Discard != 0 && !r.onlyLooks() }
@@ -225,8 +248,12 @@ func (p *peer) dropTombstones() {
 func (m *message) undoIfAsked() {
 	r, c := m.taker, m.conn
 	switch {
+	case r != nil && r.current() != nil && r.current().Err() != nil:
+		m.endCopy(r.current().Err())
+		return
 	case r == nil || r.canceled == nil && !m.hidden:
 		return
+	case c == nil: // it only waits for a device
 	case r.canceled != nil && r.discardsLate():
 		if r.silence(); m.payload == nil && m.transfer != nil {
 			m.transfer.into = cursor{}
@@ -243,9 +270,11 @@ func (m *message) undoIfAsked() {
 		from.read(m.payload.Bytes[:x.got])
 		x.into = cursor{piece: m.payload.Bytes[x.got:]}
 	}
-	m.part()
-	switch box := c.ep.inbox; {
-	case m.request != 0 && c.ep.closing:
+	if m.part(); m.request != 0 && c != nil {
+		m.payload = nil // which a C peer's has for a device
+	}
+	switch box := r.box; {
+	case m.request != 0 && c != nil && c.ep.closing:
 		m.drop()
 	case r.flags&driver.Claim != 0 && box.claimed[r.Token] == nil:
 		m.setAside(r.Token)

@@ -135,11 +135,13 @@ func (c *conn) dispatch(h *wire.Header, payload []byte) bool {
 		return c.onResponse(h, payload)
 	case wire.ClearToSend:
 		return c.onClearToSend(h)
+	case wire.Proceed:
+		return c.onProceed(h)
 	case wire.Abort:
 		if h.Flags&wire.Yours != 0 {
 			return c.onRefused(h.ID, wire.Reason(h.Tag))
 		}
-		c.onCanceled(h.ID)
+		c.onCanceled(h.ID, wire.Reason(h.Tag))
 	case wire.Credit:
 		c.credit.Raise(flow.Limits{Messages: h.Tag, Bytes: h.Size, Notices: h.Data}, h.Flags&wire.Answer != 0)
 		c.Wake()

@@ -15,7 +15,7 @@ const longAccessStep = 256 << 10
 // goesDirect reports whether t can, or has begun to.
 func (c *conn) goesDirect(t *transmit) bool {
 	switch {
-	case t.applied || t.framed || t.kind != driver.OpWrite && t.kind != driver.OpRead:
+	case t.applied || t.framed || t.extents != nil || t.kind != driver.OpWrite && t.kind != driver.OpRead:
 		return false
 	case t.put > 0:
 		return true
@@ -75,7 +75,7 @@ func (e *endpoint) TryAccess(to *addr.Record, buf []byte, piece *driver.Piece, k
 		return false
 	}
 	if !c.direct || !isDirect(kind, piece) {
-		return kind == driver.OpWrite && c.tryWrite(to, buf, piece, flags, call, token)
+		return kind == driver.OpWrite && piece.Remote.Access&driver.Device == 0 && c.tryWrite(to, buf, piece, flags, call, token)
 	}
 	if !c.accessesDone() {
 		return false

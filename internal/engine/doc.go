@@ -11,6 +11,7 @@
 //	transfer.go  takes in its chunks, if it has any
 //	answer.go    is back at the sender, for acknowledgements and clearances
 //
+// fromdevice.go and todevice.go stage device memory.
 // access.go is the target of remote accesses, to the memory of region.go. Operations end early in cancel.go,
 // stall.go, loss.go and shutdown.go. Everything runs under the domain's lock.
 package engine

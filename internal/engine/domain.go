@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/staging"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -18,7 +20,7 @@ const Caps = driver.CapMsg | driver.CapTagged | driver.CapRMA | driver.CapAtomic
 	driver.CapSource | driver.CapRemoteData | driver.CapMultiRecv | driver.CapPeek | driver.CapFence |
 	driver.CapRMAEvent | driver.CapRMAPieces | driver.CapSharedRecv | driver.CapAllocRecv | driver.CapCancel |
 	driver.CapReliable | driver.CapSendFirst | driver.CapAckedClose | driver.CapPeerFailure |
-	driver.CapAccessErrors | driver.CapTruncation
+	driver.CapAccessErrors | driver.CapTruncation | driver.CapDeviceMemory
 
 // maxAtomicSize lets an operand and its values to compare share one frame.
 const maxAtomicSize = wire.SmallPayload / 2
@@ -42,6 +44,7 @@ type domain struct {
 	sessions  *session.Group
 	endpoints map[*endpoint]struct{}
 	regions   map[uint64]*region // by key
+	staging   staging.Pools
 
 	stalls, fullQueues, fullCredit *session.Timer[*conn]
 
@@ -93,12 +96,19 @@ func (d *domain) Close() error {
 	for e := range d.endpoints { // those that were opening as the domain closed
 		e.peers.Disconnect(fault.Closed("domain"))
 	}
+	var devices []*staging.Device
 	for _, r := range d.regions {
-		r.revoke()
+		if r.revoke(); r.device != nil {
+			devices = append(devices, r.device)
+		}
 	}
 	d.sessions.Close()
 	d.loop.Unlock()
-	return d.transport.Close()
+	err := d.transport.Close()
+	for _, device := range devices {
+		err = errors.Join(err, device.Close())
+	}
+	return err
 }
 
 // spares is a bounded free list.

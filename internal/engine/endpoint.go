@@ -37,6 +37,7 @@ type endpoint struct {
 	transmits match.Posted[transmit] // those that Cancel can find
 	serial    uint64                 // numbers transmits in the order posted
 
+	copying     int  // streams to and from devices
 	recvQueue   bool // it only supplies other endpoints' receives
 	undelivered tally
 }

@@ -19,8 +19,9 @@ type inbox struct {
 
 	claimed map[any]*message
 	sources uint64
-	starved list.List[conn] // whose peers have no credit for want of the pool's memory
-	holders list.List[conn] // that are filling a receive
+	starved list.List[conn]    // whose peers have no credit for want of the pool's memory
+	holders list.List[conn]    // that are filling a receive
+	landing list.List[message] // whole, and being copied to a device
 }
 
 // side is the plain receives and messages, or the tagged ones.

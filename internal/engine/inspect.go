@@ -93,6 +93,10 @@ func (t *transmit) waitsFor() string {
 		return fmt.Sprintf("the peer to post a receive for tag %#x", t.tag)
 	case t.stage == &c.requesting:
 		return "the peer to post a receive"
+	case t.paced && t.transfer != 0 && t.offset == t.limit:
+		return "the peer's device"
+	case t.stream != nil && !t.stream.Ended() && t.stream.Ahead() == nil:
+		return "its device"
 	case t.stage == &c.reading:
 		return "the peer's response"
 	case t.stage == &p.queue && t != p.pending.First():
@@ -104,6 +108,9 @@ func (t *transmit) waitsFor() string {
 }
 
 func (r *receive) waitsFor() string {
+	if m := r.message; m != nil && (m.conn == nil || m.transfer != nil && m.transfer.got == m.transfer.limit()) {
+		return "its device, to take a message from " + m.peer.Name()
+	}
 	if r.message != nil {
 		return "the rest of a message from " + r.message.peer.Name()
 	}

@@ -69,12 +69,12 @@ func (c *conn) onMessage(h *wire.Header, payload []byte) bool {
 		c.ep.countArrivals(flow.Amount{Messages: 1, Bytes: info.size})
 	}
 	r := c.ep.inbox.match(&info)
-	if r != nil && whole {
+	if r != nil && whole && r.device == nil {
 		r.take(payload)
 		return true
 	}
 	m := c.newMessage(&info, 0)
-	if r == nil || r.room() < info.size { // what is cut off is kept too, in case the match is undone
+	if r == nil || r.room() < info.size || r.device != nil { // what is cut off is kept too, in case the match is undone
 		m.payload = bufpool.Get(info.size)
 		copy(m.payload.Bytes, payload)
 	}
@@ -113,16 +113,31 @@ func (c *conn) onPayload(h *wire.Header, payload []byte) bool {
 	case m == nil || m.taker == nil || h.Tag != m.matches:
 	case h.Size != uint64(m.cleared) || m.transfer != nil:
 		return c.Fail(wire.Violation("it sent a payload of %d bytes that was not cleared", h.Size))
+	case m.paced() && len(payload) > 0:
+		return c.Fail(wire.Violation("it sent a payload that was to be paced"))
 	case m.cleared == len(payload):
-		into := m.taker.memory()
+		into := m.memory()
 		into.fill(payload)
 		m.finish()
 	case c.mayBeginTransfer():
 		m.transfer = c.beginTransfer(m.cleared)
-		m.transfer.message, m.transfer.into = m, m.taker.memory()
+		if m.transfer.message, m.transfer.into = m, m.memory(); m.paced() {
+			m.pacePayload()
+		}
 	}
 	return !c.Broken()
 }
+
+// memory returns where the payload of a message with a taker goes.
+func (m *message) memory() cursor {
+	if m.payload != nil {
+		return cursor{piece: m.payload.Bytes}
+	}
+	return m.taker.memory()
+}
+
+// paced reports whether a rendezvous that is cleared goes to a device as that has room.
+func (m *message) paced() bool { return m.taker.device != nil && m.payload == nil && m.cleared > 0 }
 
 func (c *conn) newMessage(info *messageInfo, request uint64) *message {
 	p, box := c.peer, c.ep.inbox
@@ -166,8 +181,8 @@ func (m *message) unlist() {
 // giveTo matches m with r, which has been fitted to it.
 func (m *message) giveTo(r *receive) {
 	m.unlist()
-	c := m.conn
-	if c == nil {
+	c, copies := m.conn, r.device != nil && m.size > 0 && m.err == nil
+	if c == nil && !copies {
 		if m.err == nil {
 			r.take(m.payload.Bytes)
 		} else {
@@ -178,30 +193,62 @@ func (m *message) giveTo(r *receive) {
 	}
 	m.taker, r.message = r, m
 	m.peer.unexpected.Add(m.amount().Minus())
+	if c == nil {
+		r.box.landing.Push(&m.matchNode, m)
+	} else {
+		m.awaitPayload(copies)
+	}
+	if copies && m.payload != nil {
+		m.copyPayload()
+	}
+}
+
+// awaitPayload follows the match of a message that is not whole.
+func (m *message) awaitPayload(forDevice bool) {
+	c, r := m.conn, m.taker
 	if c.matched.Push(&m.matchNode, m); c.matched.Len() == 1 {
 		c.ep.inbox.holders.Push(&c.holdNode, c)
 	}
 	if c.Watch(); r.from == nil {
 		c.watchForStall()
 	}
-	if m.request != 0 {
-		m.matches, m.cleared = m.matches+1, min(m.size, r.room())
-		c.Append(&wire.Header{Kind: wire.ClearToSend, ID: m.request, Size: uint64(m.cleared), Tag: m.matches}, nil)
+	if m.request == 0 {
+		return
 	}
+	m.matches, m.cleared = m.matches+1, min(m.size, r.room())
+	h := wire.Header{Kind: wire.ClearToSend, ID: m.request, Size: uint64(m.cleared), Tag: m.matches}
+	if forDevice && c.Limits().Serial {
+		m.payload = bufpool.Get(m.cleared)
+	} else if forDevice {
+		h.Flags = wire.Paced
+	}
+	c.Append(&h, nil)
 }
 
 // part separates m from its taker, which it returns.
 func (m *message) part() *receive {
-	r, c := m.taker, m.conn
+	r := m.taker
 	m.taker, r.message = nil, nil
 	m.peer.unexpected.Add(m.amount())
+	if s := r.current(); s != nil {
+		m.stopCopy(s)
+	}
+	if m.conn == nil {
+		r.box.landing.Remove(&m.matchNode)
+	} else {
+		m.leaveSession()
+	}
+	return r
+}
+
+func (m *message) leaveSession() {
+	c := m.conn
 	if c.matched.Remove(&m.matchNode); c.matched.Len() == 0 {
 		box := c.ep.inbox
 		if box.holders.Remove(&c.holdNode); box.owner.recvQueue && box.owner.closing {
 			box.owner.Changed.Notify()
 		}
 	}
-	return r
 }
 
 // finish follows the last byte of m's payload.
@@ -209,6 +256,10 @@ func (m *message) finish() {
 	m.peer.ep.countArrivals(flow.Amount{Messages: 1, Bytes: m.size})
 	if m.conn.patience = 0; m.taker == nil {
 		m.conn = nil
+		return
+	}
+	if m.payload != nil && m.taker.device != nil {
+		m.land()
 		return
 	}
 	if r := m.part(); m.payload != nil {

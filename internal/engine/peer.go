@@ -36,6 +36,7 @@ type peer struct {
 	unexpected flow.Amount        // those of them that no receive has
 	directed   list.List[receive] // posted for it alone
 	tombstones list.List[receive]
+	devices    *deviceUse // or nil
 }
 
 func (e *endpoint) newPeer(known *peers.Peer) peers.User {

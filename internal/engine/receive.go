@@ -32,11 +32,12 @@ type receive struct {
 	vec      [][]byte
 	vecLen   int
 	maxAlloc int
-	got      messageInfo // once it has matched
-	message  *message    // while that is not whole
-	canceled error       // it ends with this as soon as it has its memory back
-	silent   bool        // its caller has been answered, and it only swallows a message
-	multi    *multi      // for a multi-receive buffer, and for its parts
+	device   *deviceReceive // in place of buf and vec, with a length of vecLen
+	got      messageInfo    // once it has matched
+	message  *message       // while that is not whole
+	canceled error          // it ends with this as soon as it has its memory back
+	silent   bool           // its caller has been answered, and it only swallows a message
+	multi    *multi         // for a multi-receive buffer, and for its parts
 }
 
 type receiveState uint8
@@ -111,7 +112,7 @@ func (r *receive) reset() { r.buf, r.call, r.Token, r.state = nil, nil, nil, unp
 func (r *receive) free() {
 	clear(r.vec)
 	r.from, r.record, r.unusual, r.silent, r.canceled, r.multi = nil, nil, false, false, nil, nil
-	r.vec, r.vecLen, r.maxAlloc, r.got, r.message = r.vec[:0], 0, 0, messageInfo{}, nil
+	r.vec, r.vecLen, r.maxAlloc, r.got, r.message, r.device = r.vec[:0], 0, 0, messageInfo{}, nil, nil
 	r.reset()
 	r.side().receives.Retire(&r.Entry)
 }
@@ -153,10 +154,13 @@ func (e *endpoint) receiveOf(op *driver.Op, from *peer) *receive {
 	if op.Vec != nil {
 		r.vec, r.vecLen = append(r.vec, op.Vec...), op.Len
 	}
+	if op.Spans != nil {
+		r.device, r.vecLen = &deviceReceive{extents: extentsOf(op)}, op.Len
+	}
 	if op.Flags&driver.MultiRecv != 0 {
 		r.multi = &multi{buffer: r, minFree: max(1, op.MinFree)}
 	}
-	r.maxAlloc, r.unusual = op.MaxAlloc, op.Vec != nil || op.MaxAlloc > 0 || r.multi != nil
+	r.maxAlloc, r.unusual = op.MaxAlloc, op.Vec != nil || op.Spans != nil || op.MaxAlloc > 0 || r.multi != nil
 	return r
 }
 
@@ -263,7 +267,7 @@ func (r *receive) memory() cursor { return cursor{piece: r.buf, rest: r.vec} }
 
 func (r *receive) dropMemory() {
 	clear(r.vec)
-	r.buf, r.vec, r.vecLen, r.maxAlloc = nil, r.vec[:0], 0, 0
+	r.buf, r.vec, r.vecLen, r.maxAlloc, r.device = nil, r.vec[:0], 0, 0, nil
 }
 
 // take completes r with the whole of its message.
@@ -277,6 +281,9 @@ func (r *receive) take(payload []byte) {
 func (r *receive) finish(err error) {
 	if r.multi != nil {
 		r.multi.finish(r, err)
+		return
+	}
+	if r.device != nil && r.stillCopies(err) {
 		return
 	}
 	if !r.silent {

@@ -11,6 +11,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/pages"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/staging"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -22,7 +23,8 @@ type region struct {
 	parts  [][]byte // in place of memory
 	ends   []int    // of each of them
 	size   int
-	shared link.Memory // or nil
+	shared link.Memory     // or nil
+	device *staging.Device // in place of memory, or once a host region has shared an operation with a device
 	remote driver.Remote
 
 	revoked    bool
@@ -127,15 +129,18 @@ func (r *region) open() (driver.Region, error) {
 func (r *region) Bytes() []byte         { return r.memory }
 func (r *region) Remote() driver.Remote { return r.remote }
 
-// judge says why a piece may not be accessed, or 0. A nil region is an unknown key.
+// judge says why a piece may not be accessed, or 0. A nil region is an unknown key. An access that can be staged has
+// driver.Device among its needs.
 func (r *region) judge(p *wire.Piece, needs driver.Access) wire.Reason {
 	switch {
 	case r == nil:
 		return wire.DeniedKey
 	case needs&^r.Access&driver.RemoteWrite != 0:
 		return wire.DeniedWrite
-	case needs&^r.Access != 0:
+	case needs&^r.Access&driver.RemoteRead != 0:
 		return wire.DeniedRead
+	case r.Access&^needs&driver.Device != 0 && p.Len > 0:
+		return wire.DeniedDevice
 	case p.Addr > uint64(r.size) || p.Len > uint64(r.size)-p.Addr:
 		return wire.DeniedRange
 	case r.Fragile && !r.present(int(p.Addr), int(p.Len), needs&driver.RemoteWrite != 0):
@@ -206,7 +211,7 @@ func (r *region) revoke() {
 	r.written.Notify()
 }
 
-func (r *region) Close() error {
+func (r *region) Close() (err error) {
 	loop := r.domain.loop
 	loop.Lock()
 	r.revoke()
@@ -216,9 +221,13 @@ func (r *region) Close() error {
 	if len(r.users) > 0 { // a link has yet to give the memory back; if the domain closes first, so does the link
 		_ = loop.Wait(context.Background(), &r.unused, func() bool { return len(r.users) == 0 })
 	}
+	device := r.device
 	loop.Unlock()
-	if r.shared == nil {
-		return nil
+	if device != nil {
+		err = device.Close()
 	}
-	return r.shared.Free()
+	if r.shared == nil {
+		return err
+	}
+	return errors.Join(err, r.shared.Free())
 }

@@ -14,6 +14,7 @@ const (
 	foreground lane = iota // the user's one transmit that later ones wait for
 	replies                // long responses, and payloads that have been cleared
 	background             // accesses that any may pass, and the responses to those
+	staged                 // payloads that have begun and may wait for a device, of which any that can go does
 	answers                // responses of one frame, which need no turn
 	laneCount
 )
@@ -47,7 +48,7 @@ func (c *conn) Pump() (more bool) {
 
 func (c *conn) hasUnsent() bool {
 	l := &c.lanes
-	return c.peer.queue.Len()+c.peer.waiting.Len()+l[foreground].Len()+l[replies].Len()+l[background].Len()+l[answers].Len() > 0
+	return c.peer.queue.Len()+c.peer.waiting.Len()+l[foreground].Len()+l[replies].Len()+l[background].Len()+l[staged].Len()+l[answers].Len() > 0
 }
 
 // wakeIfWaiting asks for service if a completion may have let a fence, a read or a goodbye go on.
@@ -79,16 +80,18 @@ func (c *conn) sendChunk() int {
 	if c.sole != nil {
 		return c.step(c.sole)
 	}
-	if c.lanes[foreground].Len()+c.lanes[replies].Len()+c.lanes[background].Len() == 0 {
+	if c.lanes[foreground].Len()+c.lanes[replies].Len()+c.lanes[background].Len()+c.lanes[staged].Len() == 0 {
 		return 0
 	}
 	for range answers {
 		if c.turn++; c.turn == answers {
 			c.turn = foreground
 		}
-		if t := c.lanes[c.turn].First(); t != nil {
+		for t := range c.lanes[c.turn].All() {
 			if sent := c.step(t); sent > 0 {
 				return sent
+			} else if c.turn != staged {
+				break
 			}
 		}
 	}

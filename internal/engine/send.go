@@ -21,8 +21,13 @@ func (c *conn) step(t *transmit) int {
 			return sent
 		}
 	}
-	if !c.mayStartAccess(t) {
+	t.paced = t.paced && !c.Limits().Serial
+	isStaged := t.isStaged()
+	if !c.mayStartAccess(t) || isStaged && c.lanes[staged].Len() == maxStaged && c.passable(t) {
 		return 0
+	}
+	if t.kind == driver.OpRead && t.extents != nil && c.Limits().Serial {
+		c.readThroughHost(t)
 	}
 	h, size := wire.Header{Kind: t.frame, Flags: c.frameFlags(t), Size: uint64(t.unsent), Tag: t.tag, Data: t.data}, t.unsent
 	if t.frame == wire.Response || t.frame == wire.Payload {
@@ -42,13 +47,16 @@ func (c *conn) step(t *transmit) int {
 		c.begin(t)
 		t.moveTo(&c.requesting)
 		return wire.ShortLen
-	case size > wire.SmallPayload:
+	case size > wire.SmallPayload || isStaged:
 		c.Send(&h, nil, true)
 		c.begin(t)
 		if t.transfer = c.LastSent(); c.Limits().Serial {
 			c.sole = t
 		}
-		return c.sendNextChunk(t)
+		if isStaged {
+			c.beginStaged(t)
+		}
+		return wire.ShortLen + c.sendNextChunk(t)
 	case len(t.from.ahead()) < size:
 		t.ownPayload() // it is scattered
 	}
@@ -83,6 +91,7 @@ func (c *conn) frameFlags(t *transmit) wire.Flags {
 	}
 	return when(t.kind == driver.OpSendTagged, wire.Tagged) | when(t.kind >= driver.OpFetchAtomic, wire.Fetch) |
 		when(t.flags&driver.RemoteData != 0, wire.HasData) | when(t.flags&driver.Background != 0, wire.Background) |
+		when(t.frame == wire.Write && t.paced || c.pacesResponse(t), wire.Paced) |
 		when(t.applied, wire.Applied) | when(t.frame != wire.RequestToSend && c.asksAck(t), wire.WantAck)
 }
 
@@ -131,7 +140,10 @@ func (c *conn) begin(t *transmit) {
 }
 
 func (c *conn) sendNextChunk(t *transmit) int {
-	d, most := c.ep.domain, min(t.unsent, c.ChunkLen())
+	d, most := c.ep.domain, min(t.sendable(), c.ChunkLen())
+	if most == 0 {
+		return 0
+	}
 	chunk := t.from.ahead()
 	size := min(len(chunk), most)
 	if size < most && c.vectored {
@@ -142,7 +154,7 @@ func (c *conn) sendNextChunk(t *transmit) int {
 	if lent {
 		t.from.skip(size)
 	} else { // short pieces travel together
-		chunk = d.scratchBytes()[:min(t.unsent, wire.SmallPayload)]
+		chunk = d.scratchBytes()[:min(t.sendable(), wire.SmallPayload)]
 		size = t.from.read(chunk)
 	}
 	h := wire.Header{Kind: wire.Chunk, ID: t.transfer, Tag: uint64(t.offset), Size: uint64(size)}
@@ -150,17 +162,23 @@ func (c *conn) sendNextChunk(t *transmit) int {
 	if t.unsent -= size; t.unsent == 0 && c.asksAck(t) {
 		h.Flags = wire.WantAck
 	}
-	if lent {
+	switch {
+	case lent && t.stream != nil:
+		t.loans++
+		c.Lend(&h, chunk, nil, stagedLoan{t, t.stream.Lend(size)}, c.term(t))
+	case lent:
 		t.loans++
 		c.Lend(&h, chunk, d.parts, t, c.term(t))
-	} else {
-		c.Append(&h, chunk)
+	default:
+		if c.Append(&h, chunk); t.stream != nil {
+			t.stream.Lend(size).Return()
+		}
 	}
 	d.parts = iovec.Reset(d.parts)
 	if t.kind == driver.OpWrite {
 		c.lastAccess = c.LastSent()
 	}
-	if t.unsent == 0 {
+	if t.unsent == 0 && (!t.paced || t.frame == wire.Response) { // others wait to hear from the device
 		c.handedOver(t)
 	}
 	if lent {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -31,7 +32,8 @@ func (e *endpoint) Shutdown() {
 }
 
 func (e *endpoint) Drained() bool {
-	return e.stats.TxPending == 0 && !e.peers.HasSessions() && (!e.recvQueue || e.inbox.holders.Len() == 0)
+	return e.stats.TxPending == 0 && !e.peers.HasSessions() && (!e.recvQueue || e.inbox.holders.Len() == 0) &&
+		e.copying+len(e.landings()) == 0
 }
 
 func (e *endpoint) Abandon() error {
@@ -46,6 +48,9 @@ func (e *endpoint) Abandon() error {
 		if r.message == m { // the link still has the memory
 			c.End(errRecvQueueClosed)
 		}
+	}
+	for _, m := range e.landings() {
+		m.endCopy(errClosed)
 	}
 	lost := e.undelivered
 	if lost.count == 0 {
@@ -63,6 +68,7 @@ func (e *endpoint) Close() error {
 	loop := e.domain.loop
 	loop.Lock()
 	_ = e.Abandon() // a dial that was answered meanwhile
+	_ = loop.Sleep(context.Background(), e.Changed, func() bool { return e.copying == 0 })
 	for known := range e.peers.All() {
 		for m := range userOf(known).messages.All() {
 			m.drop()

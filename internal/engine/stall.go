@@ -47,13 +47,16 @@ func (c *conn) checkStall() {
 
 // movable reports whether m's taker would do for another message.
 func (m *message) movable() bool {
-	return m.taker.flags&(driver.Peek|driver.Claim) == 0 && !m.taker.silent
+	return m.conn != nil && m.taker.flags&(driver.Peek|driver.Claim) == 0 && !m.taker.silent
 }
 
 func (c *conn) holdsUpOthers() (wanted bool) {
 	for m := range c.matched.All() {
 		if m.request != 0 && c.Limits().Serial {
 			return false // it could not be sent again
+		}
+		if x := m.transfer; x != nil && x.sink != nil && x.got == x.sink.Reached() {
+			return false // it waits for a device at this end
 		}
 		pattern := &m.taker.Pattern
 		if multi := m.taker.multi; multi != nil {

@@ -4,11 +4,12 @@ import (
 	"slices"
 
 	"github.com/go-ofi/gofabric/internal/link"
+	"github.com/go-ofi/gofabric/internal/staging"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
-// maxTransfers is more than a sender has lanes.
-const maxTransfers = 16
+// maxTransfers is more than a sender has under way, with those that only wait for a device here.
+const maxTransfers = 4 * maxStaged
 
 // transfer is a payload that is coming in chunks. It belongs to a message, a read, or else a peer's write. The
 // chunks of one that is not known are discarded, so a transfer that is given up needs no tombstone.
@@ -16,7 +17,8 @@ type transfer struct {
 	id        uint64
 	size, got int
 	into      cursor
-	recalled  bool // it is to be interrupted when its window is back
+	sink      *staging.Stream // in place of into, if it is paced
+	recalled  bool            // it is to be interrupted when its window is back
 
 	message *message
 	read    *transmit
@@ -62,6 +64,9 @@ func (c *conn) endTransfer(x *transfer) {
 	if x.message != nil {
 		x.message.transfer = nil
 	}
+	if x.sink != nil {
+		c.stopSink(x)
+	}
 	read := x.read
 	x.write.giveBack(c)
 	*x = transfer{write: access{borrowed: x.write.emptied()}}
@@ -72,12 +77,20 @@ func (c *conn) endTransfer(x *transfer) {
 
 func (c *conn) beginChunk(h *wire.Header) {
 	x := c.findTransfer(h.ID)
-	if h.Size == 0 || h.Size > 1<<30 || h.Len != 0 || x != nil && (h.Tag != uint64(x.got) || int(h.Size) > x.size-x.got) {
+	if h.Size == 0 || h.Size > 1<<30 || h.Len != 0 || x != nil && (h.Tag != uint64(x.got) || int(h.Size) > x.limit()-x.got) {
 		c.Fail(wire.Violation("a chunk of %d bytes at offset %d does not continue its transfer", h.Size, h.Tag))
 		return
 	}
 	c.CountChunk(h.Size)
 	c.chunk = chunk{due: int(h.Size), filling: x, wantsAck: h.Flags&wire.WantAck != 0}
+}
+
+// limit returns the offset up to which x may come.
+func (x *transfer) limit() int {
+	if x.sink != nil {
+		return x.sink.Reached()
+	}
+	return x.size
 }
 
 // fillChunk takes what a run has of the chunk, and returns the rest.
@@ -93,8 +106,10 @@ func (c *conn) Due() int { return c.due }
 // Window implements link.Sink.
 func (c *conn) Window() []byte {
 	var window []byte
-	if x := c.filling; x != nil {
-		if m := x.message; m != nil && m.payload != nil && m.taker != nil && m.taker.room() >= m.size {
+	if x := c.filling; x != nil && x.sink != nil {
+		window = x.sink.Ahead()
+	} else if x != nil {
+		if m := x.message; m != nil && m.payload != nil && m.taker != nil && m.taker.room() >= m.size && m.taker.device == nil {
 			// A receive has taken it meanwhile, so the rest can go straight there.
 			x.into = m.taker.memory()
 			x.into.fill(m.payload.Bytes[:x.got])
@@ -111,7 +126,7 @@ func (c *conn) Window() []byte {
 
 // Windows is for link.Windows.
 func (c *conn) Windows(parts [][]byte) [][]byte {
-	if window := c.Window(); !c.lent || len(window) == c.due {
+	if window := c.Window(); !c.lent || len(window) == c.due || c.filling.sink != nil {
 		return append(parts, window)
 	}
 	return c.filling.into.parts(parts, c.due)
@@ -132,7 +147,7 @@ func (c *conn) place(n int) {
 	c.lent = false
 	if x := c.filling; x != nil {
 		if x.got += n; lent {
-			x.into.skip(n)
+			x.advance(n)
 		}
 		if x.recalled {
 			c.interrupt(x)
@@ -145,11 +160,22 @@ func (c *conn) place(n int) {
 		c.Progress()
 		return
 	}
-	if x := c.filling; x != nil && x.got == x.size {
+	if x := c.filling; x != nil && x.got == x.size && x.sink == nil {
 		c.finishTransfer(x)
 	}
 	c.filling = nil
 	c.ReceivedFrame(wire.Chunk, c.wantsAck)
+}
+
+// advance passes n bytes that have been put in x's window.
+func (x *transfer) advance(n int) {
+	if x.sink != nil {
+		x.sink.Fill(n)
+		return
+	}
+	if x.into.skip(n); x.message != nil && x.message.taker != nil {
+		x.message.feed()
+	}
 }
 
 func (c *conn) finishTransfer(x *transfer) {
@@ -181,6 +207,9 @@ func (c *conn) interrupt(x *transfer) {
 		x.message.undoIfAsked()
 	case x.read != nil:
 		x.read.finish(nil) // with the error that it has
+		c.endTransfer(x)
+	case x.sink != nil && x.sink.Err() != nil:
+		c.abort(x.id, wire.DeviceFailed)
 		c.endTransfer(x)
 	default:
 		c.deny(x.id, wire.DeniedKey)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-ofi/gofabric/internal/addr"
@@ -9,6 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/engine/match"
 	"github.com/go-ofi/gofabric/internal/list"
 	"github.com/go-ofi/gofabric/internal/progress"
+	"github.com/go-ofi/gofabric/internal/staging"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -66,6 +68,11 @@ type transmit struct {
 	vec    [][]byte
 	copy   *bufpool.Buffer
 	source borrowed // regions that a response is read from
+
+	extents []staging.Extent // in place of memory
+	stream  *staging.Stream  // copies them, but for a paced read's
+	paced   bool             // the payload is for a device, whose end has room up to limit
+	limit   int
 }
 
 func (p *peer) newTransmit(op *driver.Op) *transmit {
@@ -113,7 +120,7 @@ func (t *transmit) load(op *driver.Op) {
 		t.vec = append(t.vec, op.Vec...)
 		t.memory.rest = t.vec
 	}
-	if op.Kind >= driver.OpWrite {
+	if t.extents = extentsOf(op); op.Kind >= driver.OpWrite {
 		t.pieces = append(t.pieces, op.Pieces...)
 	}
 	switch op.Kind {
@@ -124,6 +131,7 @@ func (t *transmit) load(op *driver.Op) {
 		}
 	case driver.OpWrite:
 		t.frame, t.from, t.unsent, t.wantAck = wire.Write, t.memory, op.Len, t.peer.ep.successIsSeen(t.flags, t.entry.Token)
+		t.paced = op.Len > 0 && slices.ContainsFunc(t.pieces, func(p driver.Piece) bool { return p.Remote.Access&driver.Device != 0 })
 	case driver.OpRead:
 		t.frame = wire.Read
 	default:
@@ -201,6 +209,9 @@ func (t *transmit) Returned(err error) {
 func (t *transmit) answer(err error) {
 	if t.err == nil {
 		t.err = err
+	}
+	if t.stream != nil && (t.over || t.err != nil) {
+		t.settleStream()
 	}
 	if t.loans > 0 {
 		return

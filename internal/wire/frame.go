@@ -41,6 +41,7 @@ const (
 	Touch                          // the region with key Tag has been written directly
 	Closing                        // the sender takes no new operations
 	Bye                            // the sender starts no new operations
+	Proceed                        // the Paced transfer ID may go on to offset Size; with Answer, it is on its device
 
 	hello // belongs to a link, and is not numbered
 )
@@ -58,6 +59,9 @@ const (
 	Answer                       // Credit: it answers an AskCredit
 	Yours                        // Abort: ID is a frame of its receiver's, not of its sender's
 	Background                   // Read: other responses may pass this one
+
+	// Paced, on a Write, a Read or a ClearToSend, says that the payload is for a device, and so waits for Proceed.
+	Paced = Answer
 )
 
 const (

@@ -17,15 +17,19 @@ const (
 	DeniedWrite
 	DeniedRead
 	DeniedFault
+	DeniedDevice
+	DeviceFailed // at either end of any transfer
 )
 
 var (
 	denials = map[Reason]error{
-		DeniedKey:   fault.New(fault.ErrAccess, "the peer has no region with that key; it may have been closed"),
-		DeniedRange: fault.New(fault.ErrAccess, "the range does not lie within the region; offsets count from its start"),
-		DeniedWrite: fault.New(fault.ErrAccess, "the region does not allow RemoteWrite"),
-		DeniedRead:  fault.New(fault.ErrAccess, "the region does not allow RemoteRead"),
-		DeniedFault: fault.New(fault.ErrAccess, "that part of the region faults; the file behind it may have shrunk, or have no space"),
+		DeniedKey:    fault.New(fault.ErrAccess, "the peer has no region with that key; it may have been closed"),
+		DeniedRange:  fault.New(fault.ErrAccess, "the range does not lie within the region; offsets count from its start"),
+		DeniedWrite:  fault.New(fault.ErrAccess, "the region does not allow RemoteWrite"),
+		DeniedRead:   fault.New(fault.ErrAccess, "the region does not allow RemoteRead"),
+		DeniedFault:  fault.New(fault.ErrAccess, "that part of the region faults; the file behind it may have shrunk, or have no space"),
+		DeniedDevice: fault.New(fault.ErrUnsupported, "the region is device memory, which takes no atomics, and writes only through its marshalled Remote"),
+		DeviceFailed: fault.New(fault.ErrAborted, "the peer's device has failed; its log has the cause"),
 	}
 	errDenied = fault.New(fault.ErrAccess, "the peer gave no reason")
 )

@@ -15,7 +15,7 @@ func All() []stage.Case {
 	return slices.Concat(
 		discoveryCases, addressCases, connectCases, peerCases,
 		messageCases, taggedCases, multiRecvCases, recvQueueCases, flowCases, queueCases, cancelCases,
-		rmaCases, regionCases, atomicCases,
+		rmaCases, regionCases, atomicCases, deviceCases,
 		closeCases, failureCases, operatorCases, silenceCases, stoppedCases, misuseCases, resourceCases, systemCases,
 	)
 }

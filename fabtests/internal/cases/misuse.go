@@ -10,6 +10,7 @@ import (
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/eq"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/fabtests/internal/device"
 	"github.com/go-ofi/gofabric/fabtests/internal/stage"
 )
 
@@ -77,11 +78,11 @@ func undeclared(s *side) {
 			s.Says(err, capability.String())
 		}
 	}
-	hints := s.Hints()
-	hints.Caps = fabric.CapDeviceMemory
-	_, err := fabric.GetInfo(s.Ctx, hints)
-	s.Is(err, fabric.ErrNoProvider)
-	s.Says(err, "DeviceMemory")
+	if !s.Has(fabric.CapDeviceMemory) {
+		_, err := s.Domain.RegisterDevice(device.New(nil), readWrite)
+		s.Is(err, fabric.ErrUnsupported)
+		s.Says(err, "DeviceMemory")
+	}
 }
 
 func badAttributes(s *side) {

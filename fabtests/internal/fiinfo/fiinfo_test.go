@@ -73,7 +73,7 @@ func TestFailures(t *testing.T) {
 		says   string
 	}{
 		{"-p tpc", 61, "fi_getinfo: -61 (No data available)"},
-		{"-c FI_HMEM", 61, "tcp: it lacks the capability DeviceMemory"},
+		{"-c FI_HMEM -t FI_EP_DGRAM", 61, "udp: it lacks the capability DeviceMemory"},
 		{"-c FI_TRIGGER", 61, "no FI_TRIGGER"},
 		{"-f nowhere", 61, "-f or -a rules out"},
 		{"-a FI_ADDR_EFA", 61, "-f or -a rules out"},

@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/go-ofi/gofabric/internal/bufpool"
+	"github.com/go-ofi/gofabric/internal/driver"
+	"github.com/go-ofi/gofabric/internal/staging"
+	"github.com/go-ofi/gofabric/internal/wire"
+)
+
+// This file is the receiver of a payload for a device.
+
+// pace has a transfer fill staging chunks. It finishes when they have been copied. However it ends, ended is called
+// when the device is no longer touched.
+func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, after []*staging.Stream, ended func(*staging.Stream)) {
+	config := owner.copies(c.peer, extents, x.size, func(s *staging.Stream) {
+		if !s.Stopped() {
+			c.proceed(x)
+		}
+		if s.Ended() {
+			ended(s)
+		}
+	})
+	config.After = after
+	x.sink = staging.Write(config)
+}
+
+func (c *conn) proceed(x *transfer) {
+	h := wire.Header{Kind: wire.Proceed, ID: x.id, Size: uint64(x.sink.Reached())}
+	switch err := x.sink.Err(); {
+	case err != nil && x.read != nil:
+		x.read.answer(err)
+		c.cancelResponse(x.read)
+	case err != nil:
+		c.recall(x)
+	case !x.sink.Ended():
+		c.Append(&h, nil)
+	default:
+		if h.Flags = wire.Answer; x.read == nil {
+			c.Append(&h, nil)
+		}
+		c.finishTransfer(x)
+	}
+}
+
+// paceWrite is for a peer's write.
+func (c *conn) paceWrite(x *transfer) {
+	var after []*staging.Stream
+	if use := c.peer.devices; use != nil {
+		use.abandoned = slices.DeleteFunc(use.abandoned, (*staging.Stream).Ended)
+		after = slices.Clone(use.abandoned)
+	}
+	c.pace(x, c.ep, x.write.extents(), after, func(*staging.Stream) {})
+}
+
+// stopSink is for a paced transfer that ends.
+func (c *conn) stopSink(x *transfer) {
+	if x.sink.Stop(); x.write.held && !x.sink.Ended() {
+		use := c.peer.devices
+		use.abandoned = append(slices.DeleteFunc(use.abandoned, (*staging.Stream).Ended), x.sink)
+	}
+}
+
+func (c *conn) pacesResponse(t *transmit) bool {
+	return t.kind == driver.OpRead && t.extents != nil && !c.Limits().Serial
+}
+
+// paceResponse is for a read of this end's.
+func (c *conn) paceResponse(x *transfer) {
+	t := x.read
+	t.loans++
+	c.pace(x, c.ep, t.extents, nil, func(*staging.Stream) { t.Returned(nil) })
+}
+
+// readThroughHost is for a read from a peer that cannot be paced.
+func (c *conn) readThroughHost(t *transmit) {
+	t.copy = bufpool.Get(t.size)
+	t.memory = cursor{piece: t.copy.Bytes}
+	t.loans++
+	t.stream = staging.WriteFrom(c.ep.copies(c.peer, t.extents, t.size, t.copied), t.copy.Bytes)
+}
+
+// deviceReceive is the part of a receive into device memory. One whose match is undone may get another message at once,
+// so it has a stream for each, and each waits for the last.
+type deviceReceive struct {
+	extents []staging.Extent
+	stream  *staging.Stream // the newest, or nil
+	finish  func()          // waits for that to end
+}
+
+func (d *deviceReceive) earlier() []*staging.Stream {
+	if d.stream == nil {
+		return nil
+	}
+	return []*staging.Stream{d.stream}
+}
+
+// current returns the stream of the message that r has now, or nil.
+func (r *receive) current() *staging.Stream {
+	if d := r.device; d != nil && d.stream != nil && !d.stream.Stopped() {
+		return d.stream
+	}
+	return nil
+}
+
+func (d *deviceReceive) ended(s *staging.Stream) {
+	if s == d.stream && d.finish != nil {
+		d.finish()
+	}
+}
+
+// stillCopies puts off the end of a receive until its device is no longer touched.
+func (r *receive) stillCopies(err error) bool {
+	d := r.device
+	if d.stream == nil || d.stream.Ended() {
+		return false
+	}
+	d.finish = func() { r.finish(err) }
+	return true
+}
+
+// pacePayload is for a rendezvous.
+func (m *message) pacePayload() {
+	r, d := m.taker, m.taker.device
+	m.conn.pace(m.transfer, r.box.owner, d.extents, d.earlier(), d.ended)
+	d.stream = m.transfer.sink
+}
+
+// copyPayload starts to copy m's payload to its taker's device, as it comes.
+func (m *message) copyPayload() {
+	r, d := m.taker, m.taker.device
+	config := r.box.owner.copies(m.peer, d.extents, min(m.size, r.room()), func(s *staging.Stream) {
+		switch {
+		case s.Stopped():
+			d.ended(s)
+		case s.Err() != nil && m.transfer != nil:
+			m.conn.recall(m.transfer)
+		default:
+			m.endCopy(s.Err())
+		}
+	})
+	config.After = d.earlier()
+	d.stream = staging.WriteFrom(config, m.payload.Bytes)
+	m.feed()
+}
+
+// feed lets the device have what has come. The last chunk waits for the end, even of a message that is truncated.
+func (m *message) feed() {
+	switch s := m.taker.current(); {
+	case s == nil:
+	case m.conn == nil:
+		s.Allow(s.Size)
+	case m.transfer != nil:
+		s.Allow(min(m.transfer.got, s.Size-1))
+	}
+}
+
+// land takes a message that has come whole from its session, which may end while the device is still at work.
+func (m *message) land() {
+	m.leaveSession()
+	m.endArrival()
+	m.conn = nil
+	m.peer.ep.inbox.landing.Push(&m.matchNode, m)
+	m.feed()
+}
+
+// endCopy completes m's taker, and drops m.
+func (m *message) endCopy(err error) {
+	if e := m.peer.ep; e.closing {
+		e.Changed.Notify()
+	}
+	if m.conn != nil && m.request != 0 && m.payload == nil {
+		m.conn.abort(m.request, wire.DeviceFailed)
+	}
+	m.part().finish(err)
+	m.drop()
+}
+
+// stopCopy is for a message that is parted from a receive into device memory.
+func (m *message) stopCopy(s *staging.Stream) {
+	if s.Stop(); m.payload != nil && !s.Ended() {
+		m.payload = &bufpool.Buffer{Bytes: m.payload.Bytes} // which is not recycled under the copy
+	}
+}
+
+// landings returns the messages of e's peers, or for its receives, that only wait for a device.
+func (e *endpoint) landings() (found []*message) {
+	for m := range e.inbox.landing.All() {
+		if m.peer.ep == e || e.inbox.owner == e {
+			found = append(found, m)
+		}
+	}
+	return found
+}

@@ -1,0 +1,192 @@
+package staging
+
+import (
+	"github.com/go-ofi/gofabric/internal/fault"
+)
+
+// maxFlying keeps a device that copies asynchronously busy, while one copy is being handed on.
+const maxFlying = 2
+
+// copier is the goroutine of a stream.
+type copier struct {
+	*Stream
+	rest     []Extent
+	skip     int // of the first of those
+	acquired int // bytes that have been given a chunk
+	started  int
+	flying   []*Chunk
+	failure  error
+}
+
+func (k *copier) run() {
+	defer close(k.done)
+	for _, earlier := range k.After {
+		<-earlier.done
+	}
+	k.After = nil
+	var last *Chunk // is handed on with the end, so that its operation need not wait for that
+	for {
+		if c := k.next(len(k.flying) == 0); c != nil && k.start(c) && len(k.flying) < maxFlying {
+			continue
+		}
+		if len(k.flying) == 0 {
+			break
+		}
+		switch c := k.land(); {
+		case k.toDevice || k.failure != nil:
+			c.Return()
+		case len(k.flying) == 0 && k.started == k.Size:
+			last = c
+		default:
+			k.publish(c)
+		}
+	}
+	k.Locked(func() { k.end(last) })
+}
+
+func (k *copier) end(last *Chunk) {
+	if last != nil {
+		k.add(last)
+	}
+	if k.ended = true; k.failure != nil && !k.stopped {
+		k.err = fault.New(fault.ErrAborted, "the device has failed: %w", k.failure)
+	}
+	for len(k.filled) > 0 {
+		(<-k.filled).Return()
+	}
+	k.Changed(k.Stream)
+}
+
+// next returns the next chunk to copy. It returns nil if there is no more, or if it may not wait.
+func (k *copier) next(wait bool) *Chunk {
+	select {
+	case <-k.stop:
+		return nil
+	default:
+	}
+	switch {
+	case k.failure != nil || k.started == k.Size:
+		return nil
+	case k.filled != nil:
+		return k.nextFilled(wait)
+	}
+	for k.allowed.Load() < int64(k.acquired+k.nextLen()) {
+		if _, ok := receive(k.raised, k.stop, wait); !ok {
+			return nil
+		}
+	}
+	return k.acquire(wait)
+}
+
+func (k *copier) nextLen() int { return min(ChunkLen, k.Size-k.acquired) }
+
+// nextFilled first offers all the room that it can get. It waits for room only while it has none.
+func (k *copier) nextFilled(wait bool) *Chunk {
+	var room []*Chunk
+	for k.acquired < k.Size {
+		c := k.acquire(wait && k.acquired == k.started)
+		if c == nil {
+			break
+		}
+		room = append(room, c)
+	}
+	if len(room) > 0 {
+		k.publish(room...)
+	}
+	c, _ := receive(k.filled, k.stop, wait && k.failure == nil)
+	return c
+}
+
+func receive[T any](from <-chan T, stop <-chan struct{}, wait bool) (item T, ok bool) {
+	if !wait && len(from) == 0 {
+		return item, false
+	}
+	select {
+	case item = <-from:
+		return item, true
+	case <-stop:
+		return item, false
+	}
+}
+
+func (t tickets) take(stop <-chan struct{}, wait bool) bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+		if !wait {
+			return false
+		}
+	}
+	select {
+	case t <- struct{}{}:
+		return true
+	case <-stop:
+		return false
+	}
+}
+
+func (k *copier) acquire(wait bool) *Chunk {
+	for i, t := range k.limits {
+		if !t.take(k.stop, wait) {
+			giveBack(k.limits[:i])
+			return nil
+		}
+	}
+	c, n := &Chunk{stream: k.Stream, loans: 1}, k.nextLen()
+	if k.source != nil && k.pool().allocator == (heap{}) { // a chunk would be no better
+		c.bytes = k.source[k.acquired:][:n]
+	} else if c.pooled, k.failure = k.pool().get(); k.failure != nil {
+		giveBack(k.limits[:])
+		return nil
+	} else if c.bytes = c.pooled[:n]; k.source != nil {
+		copy(c.bytes, k.source[k.acquired:])
+	}
+	k.acquired += n
+	return c
+}
+
+// start begins the copies of a chunk, and reports whether any is still under way.
+func (k *copier) start(c *Chunk) (async bool) {
+	for host := c.bytes; len(host) > 0; {
+		e := k.rest[0]
+		n := min(len(host), e.Len-k.skip)
+		wait, flying := e.Device.start(host[:n], e.Offset+k.skip, k.toDevice, e.Device.pool == k.pool())
+		c.waits, async, host = append(c.waits, wait), async || flying, host[n:]
+		if k.skip += n; k.skip == e.Len {
+			k.rest, k.skip = k.rest[1:], 0
+		}
+	}
+	k.started, k.flying = k.started+len(c.bytes), append(k.flying, c)
+	return async
+}
+
+// land waits for the oldest chunk's copies.
+func (k *copier) land() *Chunk {
+	c := k.flying[0]
+	for _, wait := range c.waits {
+		if err := wait(); k.failure == nil {
+			k.failure = err
+		}
+	}
+	k.flying = k.flying[1:]
+	return c
+}
+
+func (k *copier) publish(chunks ...*Chunk) {
+	k.Locked(func() {
+		for _, c := range chunks {
+			k.add(c)
+		}
+		k.Changed(k.Stream)
+	})
+}
+
+func (k *copier) add(c *Chunk) {
+	if k.stopped {
+		c.Return()
+		return
+	}
+	k.ahead.Push(c)
+	k.reached += len(c.bytes)
+}
