@@ -4,7 +4,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/fault"
 )
 
-// maxFlying keeps a device that copies asynchronously busy, while one copy is being handed on.
+// maxFlying chunks are copied at once, which hides a device's latency and the time to hand one on.
 const maxFlying = 2
 
 // copier is the goroutine of a stream.
@@ -26,8 +26,10 @@ func (k *copier) run() {
 	k.After = nil
 	var last *Chunk // is handed on with the end, so that its operation need not wait for that
 	for {
-		if c := k.next(len(k.flying) == 0); c != nil && k.start(c) && len(k.flying) < maxFlying {
-			continue
+		if c := k.next(len(k.flying) == 0); c != nil {
+			if k.start(c); len(k.flying) < maxFlying {
+				continue
+			}
 		}
 		if len(k.flying) == 0 {
 			break
@@ -146,28 +148,50 @@ func (k *copier) acquire(wait bool) *Chunk {
 	return c
 }
 
-// start begins the copies of a chunk, and reports whether any is still under way.
-func (k *copier) start(c *Chunk) (async bool) {
-	for host := c.bytes; len(host) > 0; {
+// start has a goroutine copy a chunk.
+func (k *copier) start(c *Chunk) {
+	var parts []Extent
+	for left := len(c.bytes); left > 0; {
 		e := k.rest[0]
-		n := min(len(host), e.Len-k.skip)
-		wait, flying := e.Device.start(host[:n], e.Offset+k.skip, k.toDevice, e.Device.pool == k.pool())
-		c.waits, async, host = append(c.waits, wait), async || flying, host[n:]
+		n := min(left, e.Len-k.skip)
+		parts, left = append(parts, Extent{e.Device, e.Offset + k.skip, n}), left-n
 		if k.skip += n; k.skip == e.Len {
 			k.rest, k.skip = k.rest[1:], 0
 		}
 	}
-	k.started, k.flying = k.started+len(c.bytes), append(k.flying, c)
-	return async
+	var follows *Chunk
+	if k.started += len(c.bytes); k.toDevice && len(k.flying) > 0 && (k.started == k.Size || len(k.Extents) > 1) {
+		follows = k.flying[0] // the last byte lands last, and extents may overlap
+	}
+	c.copied, k.flying = make(chan struct{}), append(k.flying, c)
+	go func() {
+		defer close(c.copied)
+		if follows != nil {
+			<-follows.copied
+		}
+		c.err = c.copy(parts)
+	}()
 }
 
-// land waits for the oldest chunk's copies.
+func (c *Chunk) copy(parts []Extent) (failure error) {
+	s, host := c.stream, c.bytes
+	waits := make([]func() error, len(parts))
+	for i, p := range parts {
+		waits[i], host = p.Device.start(host[:p.Len], p.Offset, s.toDevice, p.Device.pool == s.pool()), host[p.Len:]
+	}
+	for _, wait := range waits {
+		if err := wait(); failure == nil {
+			failure = err
+		}
+	}
+	return failure
+}
+
+// land waits for the oldest chunk.
 func (k *copier) land() *Chunk {
 	c := k.flying[0]
-	for _, wait := range c.waits {
-		if err := wait(); k.failure == nil {
-			k.failure = err
-		}
+	if <-c.copied; k.failure == nil {
+		k.failure = c.err
 	}
 	k.flying = k.flying[1:]
 	return c

@@ -38,9 +38,9 @@ type Extent struct {
 }
 
 // start begins a copy. Only one that is pinned may still be under way when it returns.
-func (d *Device) start(host []byte, offset int, toDevice, pinned bool) (wait func() error, async bool) {
+func (d *Device) start(host []byte, offset int, toDevice, pinned bool) (wait func() error) {
 	if !d.enter() {
-		return func() error { return fault.Closed("region") }, false
+		return func() error { return fault.Closed("region") }
 	}
 	var copied func() error
 	memory, async := d.memory.(asyncMemory)
@@ -56,7 +56,7 @@ func (d *Device) start(host []byte, offset int, toDevice, pinned bool) (wait fun
 	return func() error {
 		defer d.copies.Done()
 		return copied()
-	}, async
+	}
 }
 
 func (d *Device) copy(host []byte, offset int64, toDevice bool) error {

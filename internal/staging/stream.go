@@ -20,7 +20,7 @@ type Config struct {
 	Changed func(*Stream)
 }
 
-// Stream copies the bytes of one operation, in order. Its methods need the domain's lock.
+// Stream copies the bytes of one operation. Its methods need the domain's lock.
 type Stream struct {
 	Config
 	toDevice bool
@@ -45,7 +45,8 @@ type Chunk struct {
 	bytes  []byte
 	pooled []byte // or nil
 	loans  int
-	waits  []func() error
+	copied chan struct{}
+	err    error
 }
 
 // Read copies from the device, as far as Allow says, and has the bytes Ahead.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -167,27 +168,33 @@ func BenchmarkDevices(b *testing.B) {
 	}
 }
 
-// engineOnly is a device that takes time and none of the CPU, as a copy engine does. It moves no bytes.
+// engineOnly is a device that takes time and none of the CPU, for one copy after another, as a copy engine does. It moves no bytes.
 type engineOnly struct {
+	mu       sync.Mutex
+	free     time.Time
 	size     int
 	perChunk time.Duration
 }
 
-func (e engineOnly) Size() int64                                 { return int64(e.size) }
-func (e engineOnly) WriteAt(p []byte, offset int64) (int, error) { return e.ReadAt(p, offset) }
+func (e *engineOnly) Size() int64                                 { return int64(e.size) }
+func (e *engineOnly) WriteAt(p []byte, offset int64) (int, error) { return e.ReadAt(p, offset) }
 
-func (e engineOnly) ReadAt(p []byte, _ int64) (int, error) {
-	time.Sleep(e.perChunk * time.Duration(len(p)) >> 20)
+func (e *engineOnly) ReadAt(p []byte, _ int64) (int, error) {
+	e.mu.Lock()
+	wait := max(0, time.Until(e.free)) + e.perChunk*time.Duration(len(p))>>20
+	e.free = time.Now().Add(wait)
+	e.mu.Unlock()
+	time.Sleep(wait)
 	return len(p), nil
 }
 
 func overlap(b *testing.B, provider string, kind fabric.OpKind, perChunk time.Duration, size int) {
-	ends, memory := [2]*fabric.Endpoint{open(b, provider, fabric.EndpointAttr{}), open(b, provider, fabric.EndpointAttr{})}, engineOnly{size, perChunk}
+	ends := [2]*fabric.Endpoint{open(b, provider, fabric.EndpointAttr{}), open(b, provider, fabric.EndpointAttr{})}
 	var devices, hosts [2]*fabric.Region
 	for i, ep := range ends {
 		var errs [2]error
 		access := fabric.RegionAttr{RemoteRead: true, RemoteWrite: true}
-		devices[i], errs[0] = ep.Domain().RegisterDevice(memory, access)
+		devices[i], errs[0] = ep.Domain().RegisterDevice(&engineOnly{size: size, perChunk: perChunk}, access)
 		hosts[i], errs[1] = ep.Domain().Register(stage.Pattern(i, size), access)
 		ok(b, errors.Join(errs[:]...))
 	}
@@ -204,20 +211,15 @@ func overlap(b *testing.B, provider string, kind fabric.OpKind, perChunk time.Du
 		_, err := ends[0].Do(b.Context(), &fabric.Op{Kind: kind, Peer: peer, Spans: spans(0), Remote: regions[1].Remote()})
 		ok(b, errors.Join(err, receiver.Wait()))
 	}
-	var times [3][]time.Duration
-	chunk := make([]byte, 1<<20)
+	var times [2][]time.Duration
 	for b.Loop() {
-		for i, run := range []func(){func() { transfer(devices) }, func() { transfer(hosts) }, func() {
-			for range size / len(chunk) {
-				_, _ = memory.ReadAt(chunk, 0)
-			}
-		}} {
+		for i, regions := range [][2]*fabric.Region{devices, hosts} {
 			start := time.Now()
-			run()
+			transfer(regions)
 			times[i] = append(times[i], time.Since(start))
 		}
 	}
 	median := func(i int) float64 { return float64(slices.Sorted(slices.Values(times[i]))[len(times[i])/2]) }
 	b.ReportMetric(median(0), "ns/op")
-	b.ReportMetric(median(0)/max(median(1), median(2)), "ratio")
+	b.ReportMetric(median(0)/max(median(1), float64(perChunk)*float64(size>>20)), "ratio")
 }
