@@ -103,8 +103,8 @@ func besideNetConn() section {
 	far := func(kind, title string, c workload.Carrier) row {
 		spec := workload.Spec{Pattern: workload.Bulk, Carrier: c, Provider: "tcp", Size: mib}
 		r := against(kind, title+" over a 20 ms round trip", spec, 1/0.70) // 0.70 of net.Conn's rate
-		r.surroundings, r.slow, r.stretch, r.guess = longPath, true, 8, 1000
-		r.ours.guess = 10_000
+		// Both move the same bytes, since a shorter run would be more of TCP's slow start.
+		r.surroundings, r.slow, r.fixed = longPath, true, job{warmup: 128, iterations: 512}
 		return r
 	}
 	secure := func(p workload.Pattern, size int, title string, target float64) row {
