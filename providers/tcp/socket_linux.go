@@ -23,6 +23,10 @@ const (
 // maxUnsent keeps the kernel's queue short, since a frame can pass a transfer only before it is in there.
 const maxUnsent = 128 << 10
 
+// firstWindow is what a peer may have in flight at the start. The kernel's 64 KiB grows late after a handshake's
+// pauses, and a sender with BBR then takes that for the path's limit, for seconds.
+const firstWindow = 1 << 20
+
 // poller serves the sockets that were taken out of Go's network poller.
 type poller struct {
 	set     *epoll.Set
@@ -92,6 +96,10 @@ func (p *poller) adopt(conn *net.TCPConn, local bool) (socket, error) {
 	if local {
 		// Nothing can be congested here, and the bookkeeping and pacing of cubic or bbr are all cost.
 		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	} else {
+		// Linux grows the receive buffer to hold a low-water mark, and unlike after SO_RCVBUF, goes on tuning it.
+		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, firstWindow)
+		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, 1)
 	}
 	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
 	_ = conn.SetNoDelay(true) // an adopted listener may have turned it off
