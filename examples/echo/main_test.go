@@ -14,15 +14,22 @@ func TestMain(m *testing.M) { jobs.Main(m, main) }
 func echoBetween(t *testing.T, server, client []string) {
 	t.Helper()
 	name := jobs.Start(t, nil, append(server, "-listen", jobs.AnyPort())...).Line()
+	askAtOnce(t, client, name, "came back")
+}
+
+const clients = 3
+
+func askAtOnce(t *testing.T, client []string, name, outcome string) {
+	t.Helper()
 	if jobs.Emulated() {
 		client = append(client, "-timeout", "2m")
 	}
-	var clients []*jobs.Process
-	for range 3 {
-		clients = append(clients, jobs.Start(t, nil, append(client, name)...))
+	var started []*jobs.Process
+	for range clients {
+		started = append(started, jobs.Start(t, nil, append(client, name)...))
 	}
-	for _, c := range clients {
-		if got, want := c.Output(), "1048576 bytes came back over "+os.Getenv("FI_PROVIDER")+"\n"; got != want {
+	for _, c := range started {
+		if got, want := c.Output(), "1048576 bytes "+outcome+" over "+os.Getenv("FI_PROVIDER")+"\n"; got != want {
 			t.Errorf("the client printed %q, want %q", got, want)
 		}
 	}
