@@ -97,7 +97,7 @@ func (s *session) ackWindow(size int) error {
 		return err
 	}
 	for n := first; s.verify && n < s.rx.done; n++ {
-		if err := check(s.slot(n)[:size], 0); err != nil {
+		if err := s.check(s.slot(n)[:size], 0); err != nil {
 			return err
 		}
 	}

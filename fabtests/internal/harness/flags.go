@@ -139,6 +139,8 @@ func (c *commandLine) defineExtras() {
 	c.BoolVar(&c.heap, "heap", false, "use an ordinary Go slice, which only the RMA programs register (the default)")
 	c.BoolVar(&c.register, "register", false, "use a Go slice with Domain.Register")
 	c.BoolVar(&c.alloc, "alloc", false, "use memory from Domain.Alloc, the provider's fastest")
+	c.Choice(&c.device, "device", "D", "cuda puts this end's buffers on a GPU", "cuda")
+	c.Count(&c.deviceIndex, "device-index", "i", "the GPU for -D (default 0)", 0, math.MaxInt32)
 }
 
 // defineForScripts accepts the rest of the C programs' flags.
@@ -149,7 +151,6 @@ func (c *commandLine) defineForScripts() {
 	cli.Parsed(c.Flags, &c.minMsgSize, "max-msg-size", "", "size", "demand a provider that can send this much", cli.ParseSize)
 	c.Text(&word, "av-name", "a", "name", noEffect)
 	c.Count(&number, "connections", "C", noEffect, 0, math.MaxInt32)
-	c.Count(&number, "device-index", "i", noEffect, 0, math.MaxInt32)
 	c.Text(&word, "disable-mr-mode", "M", "mode", noEffect)
 	c.BoolP("domain-eq", "Q", false, noEffect)
 	c.Choice(&word, "threading", "", noEffect, "safe", "completion", "domain", "fid", "endpoint", "unspec")
@@ -158,8 +159,7 @@ func (c *commandLine) defineForScripts() {
 	}
 	c.Bool("no-rx-cq-data", false, noEffect)
 	c.Bool("debug-assert", false, noEffect)
-	c.Refused("device", "D", "type", "device memory")
-	c.Refused("hmem", "H", "", "device memory (FI_HMEM)")
+	c.BoolP("hmem", "H", false, noEffect)
 	c.Refused("dmabuf", "R", "", "device memory through dmabuf")
 	c.Refused("prefix", "k", "", "message prefixes (FI_MSG_PREFIX)")
 	c.Refused("fork", "K", "", "forking a child")

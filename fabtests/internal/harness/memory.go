@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"os"
 
 	"github.com/go-ofi/gofabric/fabric"
@@ -23,11 +24,14 @@ const (
 	plainSlice      memoryKind = "ordinary slices"
 	registeredSlice memoryKind = "registered slices"
 	allocated       memoryKind = "memory from Domain.Alloc"
+	onDevice        memoryKind = "CUDA device memory"
 )
 
 // memory defaults to what users have, and what the C programs have with malloc.
 func (o *options) memory(info fabric.Info) memoryKind {
 	switch {
+	case o.device != "":
+		return onDevice
 	case info.Caps&fabric.CapRMA == 0:
 		return plainSlice
 	case o.alloc:
@@ -108,6 +112,9 @@ func (s *session) allocate() (err error) {
 	case allocated:
 		s.region, err = s.domain.Alloc(size, attr)
 		block = s.region.Bytes()
+	case onDevice:
+		block = make([]byte, size)
+		err = s.allocateOnDevice(size, attr)
 	}
 	if err != nil {
 		return err
@@ -122,5 +129,5 @@ func (s *session) allocate() (err error) {
 	if s.inbox = s.rxBuf; s.pattern.rma() {
 		s.inbox, s.slotSize = make([]byte, maxControl), maxControl
 	}
-	return nil
+	return errors.Join(s.upload(s.rxBuf), s.upload(s.txBuf))
 }

@@ -61,6 +61,8 @@ type options struct {
 	verify, delivery, more     bool
 	pageAlign                  bool
 	heap, register, alloc      bool
+	device                     string // empty for host memory
+	deviceIndex                int
 
 	timeout     time.Duration
 	cores       []int
@@ -131,14 +133,16 @@ func (o *options) conflict() string {
 		return "--local runs both ends on this host, so it takes no host; -s chooses the address"
 	case !slices.Contains([]string{"", ".svg"}, strings.ToLower(filepath.Ext(o.plot))):
 		return "--plot draws only SVG; give the file a name that ends in .svg"
-	case o.register && o.heap, o.alloc && (o.heap || o.register):
-		return "--heap, --register and --alloc exclude each other"
+	case o.register && o.heap, o.alloc && (o.heap || o.register), o.device != "" && (o.heap || o.register || o.alloc):
+		return "--heap, --register, --alloc and -D exclude each other"
 	case o.pattern != rmaPingPong:
 		return ""
 	case o.counters:
 		return "-t counter does not apply: a write completes nothing at its target"
 	case o.verify && o.operation == opWrite:
 		return "-v needs -o writedata or -o read: -o write watches only the last byte of each write"
+	case o.device != "" && o.operation == opWrite:
+		return "-D needs -o writedata or -o read: -o write watches a byte of memory, which the CPU cannot do on a GPU"
 	case o.sizes.hasZero():
 		return "size 0 does not apply: a transfer is seen by its last byte"
 	}
@@ -180,6 +184,13 @@ func (o *options) mostRounds(size int) int {
 }
 
 func (o *options) caps() fabric.Caps {
+	if o.device != "" {
+		return o.trafficCaps() | fabric.CapDeviceMemory
+	}
+	return o.trafficCaps()
+}
+
+func (o *options) trafficCaps() fabric.Caps {
 	switch {
 	case o.tagged:
 		return fabric.CapTagged

@@ -32,3 +32,27 @@ func check(buf []byte, first int) error {
 	clear(buf)
 	return nil
 }
+
+// check is the function of that name, for a buffer that may be on the device.
+func (s *session) check(buf []byte, first int) error {
+	if err := s.download(buf); err != nil {
+		return err
+	}
+	if err := check(buf, first); err != nil {
+		return err
+	}
+	return s.upload(buf)
+}
+
+// checkIf only wipes a buffer that is not filled.
+func (s *session) checkIf(filled bool, buf []byte, first int) error {
+	if filled {
+		return s.check(buf, first)
+	}
+	return s.wipe(buf)
+}
+
+func (s *session) wipe(buf []byte) error {
+	clear(buf)
+	return s.upload(buf)
+}

@@ -14,7 +14,7 @@ func (s *session) pingPongStep(size int) (report.Row, error) {
 	return m.row, err
 }
 
-// pingPong is the timed loop, in which the client sends first. It spells out sendData and receiveData, which Go,
+// pingPong is the timed loop, in which the client sends first. It spells out receiveData, which Go,
 // unlike C, would not inline.
 func (s *session) pingPong(m *meter, size int) error {
 	s.prepareSend(size)
@@ -26,8 +26,10 @@ func (s *session) pingPong(m *meter, size int) error {
 			}
 		}
 		var err error
-		if client {
-			s.prepareData()
+		if client && s.verify {
+			err = s.fillData(size)
+		}
+		if err == nil && client {
 			err = s.send(&s.sendOp)
 		}
 		if err == nil && s.rx.posted == s.rx.done {
@@ -39,8 +41,10 @@ func (s *session) pingPong(m *meter, size int) error {
 		if err == nil && (s.verify || !s.lateReceives) {
 			err = s.takeData(size, i >= m.warmup)
 		}
+		if err == nil && !client && s.verify {
+			err = s.fillData(size)
+		}
 		if err == nil && !client {
-			s.prepareData()
 			err = s.send(&s.sendOp)
 		}
 		if err != nil {
@@ -51,22 +55,14 @@ func (s *session) pingPong(m *meter, size int) error {
 	return nil
 }
 
-func (s *session) prepareData() {
-	if s.verify {
-		s.fillData()
+// fillData changes fi_pingpong's payload for each round. The other programs always send the same.
+func (s *session) fillData(size int) error {
+	if s.pattern != utility {
+		return nil
 	}
-}
-
-func (s *session) fillData() {
-	if s.pattern == utility {
-		fill(s.sendOp.Buf, s.payloadsSent*utilityLetterStep)
-		s.payloadsSent = (s.payloadsSent + 1) % len(alphabet)
-	}
-}
-
-func (s *session) sendData() error {
-	s.prepareData()
-	return s.send(&s.sendOp)
+	fill(s.txBuf[:size], s.payloadsSent*utilityLetterStep)
+	s.payloadsSent = (s.payloadsSent + 1) % len(alphabet)
+	return s.upload(s.txBuf[:size])
 }
 
 func (s *session) receiveData(size int, timed bool) error {
@@ -79,9 +75,7 @@ func (s *session) receiveData(size int, timed bool) error {
 // takeData checks only timed messages, since C leaves the others blank.
 func (s *session) takeData(size int, timed bool) error {
 	if s.verify {
-		if !timed {
-			clear(s.inbox[:size])
-		} else if err := check(s.inbox[:size], s.payloadsChecked*utilityLetterStep); err != nil {
+		if err := s.checkIf(timed, s.inbox[:size], s.payloadsChecked*utilityLetterStep); err != nil {
 			return err
 		}
 		if s.pattern == utility {

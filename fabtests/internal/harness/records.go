@@ -90,10 +90,15 @@ func readNameRecord(info fabric.Info, r io.Reader) (string, error) {
 
 func encodeRemote(info fabric.Info, r fabric.Remote) ([]byte, error) {
 	if !speaksC(info) {
-		text, err := r.MarshalText()
-		return append(text, 0), err
+		return appendWholeRemote(nil, r)
 	}
 	return binary.Append(nil, binary.NativeEndian, [...]uint64{r.Base, r.Len, r.Key})
+}
+
+// appendWholeRemote adds what C's form lacks, and a write to device memory needs. A C peer ignores it.
+func appendWholeRemote(record []byte, r fabric.Remote) ([]byte, error) {
+	text, err := r.MarshalText()
+	return append(append(record, text...), 0), err
 }
 
 func decodeRemote(info fabric.Info, b []byte) (r fabric.Remote, err error) {
@@ -102,8 +107,8 @@ func decodeRemote(info fabric.Info, b []byte) (r fabric.Remote, err error) {
 		err = r.UnmarshalText(untilNUL(b))
 	case len(b) < rawRemoteLen:
 		err = io.ErrUnexpectedEOF
-	default: // C leaves the length uninitialised
-		r.Base, r.Key = binary.NativeEndian.Uint64(b), binary.NativeEndian.Uint64(b[16:])
+	case r.UnmarshalText(untilNUL(b[rawRemoteLen:])) != nil: // C leaves the length uninitialised
+		r = fabric.Remote{Base: binary.NativeEndian.Uint64(b), Key: binary.NativeEndian.Uint64(b[16:])}
 	}
 	if err != nil {
 		return r, badRecord("it is not a region's key: %w", err)

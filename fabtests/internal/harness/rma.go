@@ -16,6 +16,9 @@ const (
 // swapKeys has both ends send their region's key at once.
 func (s *session) swapKeys() error {
 	record, err := encodeRemote(s.info, s.region.Remote())
+	if err == nil && s.onDevice != nil && speaksC(s.info) {
+		record, err = appendWholeRemote(record, s.region.Remote())
+	}
 	if err != nil {
 		return err
 	}
@@ -31,10 +34,12 @@ func (s *session) swapKeys() error {
 
 // access returns the operation for the rounds of one size, at the start of both halves.
 func (s *session) access(size int) fabric.Op {
-	op := fabric.Op{Kind: fabric.OpWrite, Flags: s.transmitting, Peer: s.sendOp.Peer, Remote: s.remote, Buf: s.txBuf[:size]}
+	op := fabric.Op{Kind: fabric.OpWrite, Flags: s.transmitting, Peer: s.sendOp.Peer, Remote: s.remote}
+	s.aim(&op, s.txBuf[:size])
 	switch {
 	case s.operation == opRead:
-		op.Kind, op.Buf, op.Offset = fabric.OpRead, s.rxBuf[:size], uint64(s.txStart)
+		op.Kind, op.Offset = fabric.OpRead, uint64(s.txStart)
+		s.aim(&op, s.rxBuf[:size])
 	case size <= s.injectLimit:
 		op.Flags = injected
 	case !s.delivery && !s.verify:
@@ -103,11 +108,7 @@ func (s *session) awaitWrite(filled int, timed bool) error {
 	if err := s.await(&s.writes, s.writes.done+1, anySize); err != nil || !s.verify {
 		return err
 	}
-	if timed {
-		return check(s.rxBuf[:filled], 0)
-	}
-	clear(s.rxBuf[:filled])
-	return nil
+	return s.checkIf(timed, s.rxBuf[:filled], 0)
 }
 
 func (o *options) servesReads() bool {
@@ -146,7 +147,7 @@ func (s *session) read(m *meter, size int) error {
 		}
 		err := s.send(&op)
 		if err == nil && s.verify {
-			err = check(op.Buf, 0)
+			err = s.check(s.rxBuf[:size], 0)
 		}
 		if err != nil {
 			return err

@@ -38,15 +38,17 @@ func (s *session) streamAccesses(m *meter, size int) (err error) {
 			err = m.mark(i)
 		}
 		if err == nil && s.verify && inWindow == 0 && size > 0 {
-			clear(s.rxBuf[windowStart:][:size*s.slotsUsed(size)])
-			err = s.sync()
+			if err = s.wipe(s.rxBuf[windowStart:][:size*s.slotsUsed(size)]); err == nil {
+				err = s.sync()
+			}
 		}
 		if err == nil && i < m.warmup && withData {
 			err = s.warmReverse()
 		}
 		offset := windowStart + inWindow*size
 		if inWindow++; err == nil && !passive {
-			op.Buf, op.Offset = local[offset:][:size], remote+uint64(offset)
+			s.aim(&op, local[offset:][:size])
+			op.Offset = remote + uint64(offset)
 			if s.more {
 				s.hintMore(&op, m, i, inWindow)
 			}
@@ -82,7 +84,7 @@ func (s *session) drainAccesses(size, count int) (err error) {
 		err = s.await(&s.writes, s.writes.done+uint64(count), anySize)
 	}
 	if err == nil && s.verify {
-		err = check(s.rxBuf[windowStart:][:size*count], 0)
+		err = s.check(s.rxBuf[windowStart:][:size*count], 0)
 	}
 	if err == nil && s.operation == opWriteData {
 		err = s.sendControl(ack, 0)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-ofi/gofabric/cuda"
 	"github.com/go-ofi/gofabric/fabric"
 	"github.com/go-ofi/gofabric/fabtests/internal/cli"
 	"github.com/go-ofi/gofabric/fabtests/internal/oob"
@@ -38,6 +39,7 @@ type run struct {
 	watchdog       watchdog
 
 	resources
+	gpu    *cuda.Device // with -D
 	side   *side
 	filter *oob.Filter // on a server with a side socket
 
@@ -119,12 +121,15 @@ func (o *options) execute() error {
 	if err := r.checkPlot(); err != nil {
 		return err
 	}
+	if err := r.openDevice(); err != nil {
+		return err
+	}
 	r.chooseEndpoint()
 	measure := r.measure
 	if o.local {
 		measure = r.measureLocally
 	}
-	return errors.Join(measure(), r.writePlot())
+	return errors.Join(measure(), r.writePlot(), r.closeDevice())
 }
 
 // measure is one end's whole work, under the watchdog.
@@ -234,6 +239,9 @@ func (r resources) close(abort bool) error {
 	for _, s := range r.sessions {
 		if s.region != nil {
 			errs = append(errs, s.region.Close())
+		}
+		if s.onDevice != nil {
+			errs = append(errs, s.onDevice.Close())
 		}
 	}
 	return errors.Join(errs...)

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/go-ofi/gofabric/cq"
+	"github.com/go-ofi/gofabric/cuda"
 	"github.com/go-ofi/gofabric/fabric"
 )
 
@@ -31,6 +32,7 @@ type session struct {
 
 	layout
 	region       *fabric.Region
+	onDevice     *cuda.Memory // with -D
 	rxBuf, txBuf []byte
 	inbox        []byte // the slots that messages land in
 	nextSlot     int    // rx.posted modulo slots, without the division
@@ -101,6 +103,9 @@ func (s *session) configure() {
 	case s.pattern == threaded, s.pattern.rma() && s.verify:
 		s.injectLimit = -1
 	}
+	if s.device != "" {
+		s.injectLimit = -1
+	}
 }
 
 // confirmed is the flag that makes a send wait for the peer, where the endpoint can know.
@@ -118,7 +123,11 @@ func (s *session) start(ep *fabric.Endpoint) error {
 	}
 	s.watchdog.follow(ep.EQ(), s.served)
 	s.watchdog.alive()
-	s.recvOp.Buf = s.slot(0)
+	if s.pattern.rma() { // whose inbox is on the host
+		s.recvOp.Buf = s.slot(0)
+	} else {
+		s.aim(&s.recvOp, s.slot(0))
+	}
 	if s.pattern == threaded {
 		return nil
 	}
@@ -132,7 +141,7 @@ func (s *session) slot(n uint64) []byte {
 
 func (s *session) postRecv() error {
 	if s.slots > 1 {
-		s.recvOp.Buf = s.inbox[s.nextSlot*s.slotSize:][:s.slotSize]
+		s.aim(&s.recvOp, s.inbox[s.nextSlot*s.slotSize:][:s.slotSize])
 		if s.nextSlot++; s.nextSlot == s.slots {
 			s.nextSlot = 0
 		}
@@ -176,7 +185,8 @@ func (s *session) countTransmit(op *fabric.Op) {
 
 // prepareSend prepares sendOp for the rounds of one size.
 func (s *session) prepareSend(size int) {
-	s.sendOp.Buf, s.sendOp.Flags = s.txBuf[:size], s.transmitting
+	s.aim(&s.sendOp, s.txBuf[:size])
+	s.sendOp.Flags = s.transmitting
 	if size <= s.injectLimit {
 		s.sendOp.Flags = injected
 	}
@@ -200,7 +210,7 @@ func (s *session) drain() error { return s.await(&s.tx, s.tx.posted, anySize) }
 // postControl starts a message that is never injected.
 func (s *session) postControl(buf []byte, flags fabric.Flags) error {
 	op := s.sendOp
-	op.Buf, op.Flags = buf, s.transmitting|flags
+	op.Buf, op.Spans, op.Flags = buf, nil, s.transmitting|flags
 	return s.transmit(&op)
 }
 
@@ -245,7 +255,13 @@ func (s *session) receiveControl() ([]byte, error) {
 	if !s.counters {
 		size = min(size, s.entries[0].Len)
 	}
-	return bytes.Clone(s.slot(s.rx.done - 1)[:size]), s.postRecv()
+	message := s.slot(s.rx.done - 1)[:size]
+	if !s.pattern.rma() {
+		if err := s.download(message); err != nil {
+			return nil, err
+		}
+	}
+	return bytes.Clone(message), s.postRecv()
 }
 
 // withBlockingWaits runs f with blocking waits, for a peer that may be long in coming.

@@ -62,13 +62,13 @@ func (s *session) oneAtATime(m *meter, first, end int) (err error) {
 			err = m.mark(i)
 		}
 		if err == nil && client {
-			err = s.sendData()
+			err = s.send(&s.sendOp)
 		}
 		if err == nil && (!client || s.bothWays) {
 			err = s.receiveData(m.row.Bytes, true)
 		}
 		if err == nil && !client && s.bothWays {
-			err = s.sendData()
+			err = s.send(&s.sendOp)
 		}
 	}
 	return err
