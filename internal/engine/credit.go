@@ -53,7 +53,7 @@ func (c *conn) chargeNotice() bool {
 func (c *conn) grant() {
 	e, box := c.ep, c.ep.inbox
 	queueFull := e.Rx.CQ.Full() && e.Rx.CQ.Len() >= e.PeerEnvelopes
-	if e.GrowsCredit && c.window.Turned() {
+	if e.GrowsCredit && c.window.Turned(c.arriving()) {
 		c.window.Grow(int(min(max(c.Path().RTT, c.RoundTrip()).Seconds()*fastestPath, math.MaxInt32)))
 	}
 	limits, answer, tell := c.window.Grant(!queueFull)
@@ -81,6 +81,16 @@ func (c *conn) grant() {
 			e.domain.fullCredit.Add(c)
 		}
 	}
+}
+
+// arriving returns the credit that is held by messages which are not whole.
+func (c *conn) arriving() (bytes int) {
+	for _, x := range c.transfers {
+		if x.message != nil {
+			bytes += x.message.amount().Bytes
+		}
+	}
+	return bytes
 }
 
 func (c *conn) setStarved(starved bool) {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
 	"github.com/go-ofi/gofabric/fabric"
+	"github.com/go-ofi/gofabric/internal/testenv/memlink"
 	"github.com/go-ofi/gofabric/internal/wire"
 )
 
@@ -28,6 +29,28 @@ func TestAFullQueueAloneRunsNoTimer(t *testing.T) {
 		time.Sleep(time.Second)
 		if n := mock.flushes.Load() - before; n != 0 || must(rx.Poll(make([]cq.Entry, 2))) != 1 {
 			t.Errorf("an idle connection was served %d times in a second", n)
+		}
+	})
+}
+
+// Each message takes all of the default credit, so unless that grows the path is empty for a round trip after each.
+func TestCreditGrowsForLongMessages(t *testing.T) {
+	onRig(t, memlink.Faults{Delay: 50 * time.Millisecond}, func(r *rig) {
+		ctx, buf := r.Context(), make([]byte, 4<<20)
+		a, b := must(r.domains[0].OpenEndpoint(fabric.EndpointAttr{Source: "a"})), must(r.domains[1].OpenEndpoint(fabric.EndpointAttr{Source: "b"}))
+		toB := must(a.AV().Insert(ctx, b.Name()))
+		must(0, b.Connect(ctx, must(b.AV().Insert(ctx, a.Name())))) // here only a dialler learns the round trip
+		for range 4 {
+			must(0, b.PostRecv(make([]byte, len(buf)), av.Any, nil))
+			must(0, a.Send(ctx, buf, toB))
+			time.Sleep(time.Second)
+		}
+		for range 2 {
+			must(0, a.PostSend(buf, toB, nil))
+		}
+		time.Sleep(time.Second)
+		if held := b.Stats().KeptBytes; held != 2*len(buf) {
+			r.Errorf("only %d bytes have been sent ahead", held)
 		}
 	})
 }

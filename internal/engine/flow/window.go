@@ -70,14 +70,15 @@ func (w *Window) Spend(a Amount) {
 	w.used = true
 }
 
-// Turned reports, once each time, that half of the peer's limit of bytes has come, and the receiver keeps up.
-func (w *Window) Turned() bool {
+// Turned reports, once each time, that half of the peer's limit of bytes has come, and the receiver keeps up. What is
+// still arriving says nothing against it, or one long message would keep the limit where it stops the next.
+func (w *Window) Turned(arriving int) bool {
 	limit := w.account.limit.Bytes
 	if w.spent < limit/2 {
 		return false
 	}
 	w.spent = 0
-	return w.account.held.Bytes < limit/2
+	return w.account.held.Bytes-arriving < limit/2
 }
 
 // Grow doubles that limit, if it is less than the bytes that the path can hold.
