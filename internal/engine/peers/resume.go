@@ -36,6 +36,7 @@ func (c *conn) reach(name string) { c.name = cmp.Or(c.name, name) }
 func (c *conn) Suspended() {
 	d := c.peer.dir
 	d.Logger.Info("connection broken; resuming", "peer", c.peer.Name())
+	c.stopResuming()
 	if c.brokeAt = time.Now(); c.name == "" {
 		return
 	}
@@ -54,10 +55,13 @@ func (c *conn) redial() {
 	c.effort.deadline.Stop()
 	c.effort.deadline = uptime.Start(c.effort.backoff+d.PeerTimeout/3, nil)
 	failed := func(err error) {
-		if IsFinal(err) || fault.NothingListens(err) {
-			c.Abandon()
-		} else {
+		switch gone := IsFinal(err) || fault.NothingListens(err); {
+		case !gone && (c.IsSuspended() || c.MovedAlone()):
 			c.redial()
+		case c.IsSuspended():
+			c.Abandon()
+		default: // the link that it has moved to knows better
+			c.stopResuming()
 		}
 	}
 	d.dial(c.effort, attempt{
@@ -70,16 +74,21 @@ func (c *conn) redial() {
 			return h
 		},
 		answered: func(g *greeting, answer wire.Hello) {
-			if answer.Token == c.token && c.CanResume(answer.Received) {
+			switch {
+			case answer.Token == c.token && c.MovedAlone():
+				c.stopResuming()
+				c.generation = answer.Generation
+				g.handOver(c.ReplaceOld(g.link))
+			case answer.Token == c.token && c.CanResume(answer.Received):
 				c.resume(g, nil, answer.Generation, answer.Received)
-			} else {
+			default:
 				g.close()
 				c.End(wire.Violation("it resumed the session at a byte that was never sent, or is acknowledged"))
 			}
 		},
 		adapted: func(g *greeting, _ *link.Adapted) {
 			g.close()
-			c.Abandon()
+			failed(fault.ErrRejected)
 		},
 		failed: failed,
 	})
@@ -92,6 +101,7 @@ func (d *Directory) answerResume(g *greeting, h wire.Hello) {
 		return
 	}
 	if c.MovedAlone() {
+		c.stopResuming()
 		answer := wire.Hello{Verb: wire.Accept, Token: c.token, Generation: c.generation, Received: c.ReceivedBytes()}
 		g.sayAndHandOver(answer, c.ReplaceOld(g.link))
 		return

@@ -14,7 +14,7 @@ import (
 const (
 	// firstHold is how long output is held for that. A longer try follows once the peer has answered.
 	firstHold, longestHold = 50 * time.Millisecond, time.Second
-	// lastWords is how long the old link is still read after the new one has ended.
+	// lastWords is how long one link is waited for after the other has ended.
 	lastWords = 100 * time.Millisecond
 )
 
@@ -105,6 +105,11 @@ func (k *sideSink) Down(cause error) {
 		s.Down(m.next.down)
 	case k == m.old && m.out:
 		s.group.Soon(k.close)
+		s.group.After(lastWords, func() {
+			if s.MovedAlone() && s.move.old == k { // so the peer has not left it, and may be unable to dial
+				s.owner.Suspended()
+			}
+		})
 	case k == m.next && !m.in && !m.out:
 		s.group.Soon(stillMoving(s.abandonMove))
 	case k == m.next && !m.in:

@@ -52,7 +52,8 @@ type Owner interface {
 	Heard()
 	// Watched says that the peer's silence is timed from now on.
 	Watched()
-	// Suspended says that the link has broken, and that the session waits for Resume.
+	// Suspended says that the link has broken, and that the session waits for Resume, or if it has
+	// MovedAlone for ReplaceOld.
 	Suspended()
 	// Retired follows Handler.Retired.
 	Retired()
