@@ -40,7 +40,10 @@ func siteBeside(ctx context.Context, ep *fabric.Endpoint) site {
 	case isTCP && !own.Addr().IsLoopback() && (environment(os.Getenv).text("FI_TCP_ADVERTISE") != "" || !isLocal(own.Addr())):
 		return site{source: ":0", advertise: hostOf(ep.Name())}
 	case isTCP && listensAnywhere(ctx, ep):
-		return site{source: ":0", anywhere: true}
+		secured := ep.Domain().Attr().TLS // a certificate may list only its name
+		return site{source: ":0", anywhere: environment(os.Getenv).text("FI_TCP_IFACE") == "" && (secured == nil || secured.ServerName != "")}
+	case isTCP && own.Addr() == socketOf(ep.Info().Source).Addr(): // to name it would keep auto from the other cards
+		return site{source: ":0"}
 	case own.IsValid():
 		return site{source: netip.AddrPortFrom(own.Addr(), 0).String()}
 	case ep.Info().Source != "":
@@ -55,9 +58,8 @@ func isLocal(ip netip.Addr) bool {
 }
 
 func listensAnywhere(ctx context.Context, ep *fabric.Endpoint) bool {
-	own, secured := socketOf(ep.Name()), ep.Domain().Attr().TLS
-	if own.Addr().IsLoopback() || !socketOf(ep.Info().Source).Addr().IsUnspecified() ||
-		environment(os.Getenv).text("FI_TCP_IFACE") != "" || secured != nil && secured.ServerName == "" { // a certificate may list only its name
+	own := socketOf(ep.Name())
+	if own.Addr().IsLoopback() || !socketOf(ep.Info().Source).Addr().IsUnspecified() {
 		return false
 	}
 	// The endpoint may have had a Source of its own. If not, its port is taken on loopback too.

@@ -75,6 +75,11 @@ func runRank(role string) (err error) {
 			_, err = ep.Recv(ctx, nil, g.Addr(g.at(-1)))
 		}
 		fmt.Printf("%s %s %s\n", all, ep.Name(), g.job.ep.Name())
+	case "paths":
+		if err = g.Barrier(ctx); err == nil {
+			fmt.Println(g.job.ep.Peers()[0].Paths)
+			err = g.Barrier(ctx)
+		}
 	case "follow":
 		err = follow(ctx, g)
 	}

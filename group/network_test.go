@@ -90,6 +90,25 @@ func TestDefaultRouteLeadsElsewhere(t *testing.T) {
 	}
 }
 
+func TestOwnEndpointHasTheApplicationsCards(t *testing.T) {
+	all, second := hosts(t, 2), netns.NewSwitch(t)
+	for i, h := range all {
+		second.Plug(h, "eth1", fmt.Sprintf("10.8.0.%d/24", i+1))
+	}
+	for interfaces, want := range map[string]bool{"": true, "eth0,eth1": true, "eth0": false} {
+		var ranks []*jobs.Process
+		for rank, h := range all {
+			env := []string{"FI_PROVIDER=auto", "SOURCE=", "FI_TCP_IFACE=" + interfaces, "GOFABRIC_ROOT=10.7.0.1:7000", "GOFABRIC_SIZE=2", fmt.Sprint("GOFABRIC_RANK=", rank)}
+			ranks = append(ranks, jobs.Start(t, env, h.Inside(jobs.Self(t), "paths")...))
+		}
+		for _, p := range ranks {
+			if paths := p.Output(); strings.Contains(paths, "10.8.0.") != want {
+				t.Errorf("with FI_TCP_IFACE=%s the paths are %s", interfaces, paths)
+			}
+		}
+	}
+}
+
 // Rank 0's host has three ranks and seven open ports, so an endpoint often takes the one that was meant for the root.
 func TestFirewallWithOneRange(t *testing.T) {
 	all := hosts(t, 2)
