@@ -52,7 +52,7 @@ func (e *endpoint) Peers() []driver.PeerStats {
 			s.Unconfirmed = c.Unconfirmed()
 			path := c.Path()
 			s.Protocol, s.Certificates = cmp.Or(path.Protocol, fmt.Sprint("gofabric ", wire.Version)), path.Certificates
-			path.Provider, path.Local, path.Remote = e.domain.provider, cmp.Or(path.Local, e.name), cmp.Or(path.Remote, p.Name())
+			path.Provider, path.Local, path.Remote = cmp.Or(path.Provider, e.domain.provider), cmp.Or(path.Local, e.name), cmp.Or(path.Remote, p.Name())
 			path.BytesSent, path.BytesReceived, path.Err = c.Position(), c.ReceivedBytes(), c.LastDown()
 			for _, each := range p.Paths(path) {
 				s.Paths = append(s.Paths, each.PathStats)

@@ -30,9 +30,11 @@ func (t *transport) Listen(a driver.ListenAttr, offer func(link.Request)) (_ dri
 	ctx, cancel := context.WithTimeout(context.Background(), a.Timeout)
 	defer cancel()
 	bound, public, _ := netaddr.Bind(ctx, t.info, a.Source) // as tcp has just done
-	usual, _, _ := netaddr.Bind(ctx, t.info, "")
+	asked, _ := netaddr.Source(ctx, tcp, a.Source)
+	// The Info's own address only says which of its cards is first.
+	confined := a.Source != t.info.Source && asked.Addr().IsValid() && !asked.Addr().IsUnspecified()
 	for _, card := range t.cards {
-		if ip := bound.Addr(); ip.IsUnspecified() || ip == usual.Addr() || ip == card.IP() { // another address confines it
+		if !confined || bound.Addr() == card.IP() {
 			l.cards = append(l.cards, card)
 		}
 	}

@@ -3,7 +3,6 @@ package auto
 import (
 	"log"
 	"os"
-	"strconv"
 	"testing"
 
 	"github.com/go-ofi/gofabric/fabtests"
@@ -11,9 +10,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if size, err := strconv.Atoi(os.Getenv(agentVariable)); err != nil {
+	if s := os.Getenv(agentVariable); s == "" {
 		testenv.Main(m)
-	} else if err := runAgent(size, os.Stdin); err != nil {
+	} else if err := runAgent(s, os.Stdin); err != nil {
 		log.Fatal(err)
 	}
 }

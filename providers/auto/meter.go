@@ -122,9 +122,10 @@ func (b *bond) judge(best *card) {
 		switch {
 		case c.warm && !slow:
 			c.become(carrying)
+			b.t.logger.Info(logUsed, "peer", b.peer, "path", c.remote)
 		case c.warm, c.state == carrying && slow && (bestIsNew || c.slow >= slowWindows):
 			c.become(benched)
-			b.t.logger.Warn("a path is not used", "peer", b.peer, "path", c.remote, "cause", errSlow)
+			b.t.logger.Warn(logUnused, "peer", b.peer, "path", c.remote, "cause", errSlow)
 		}
 	}
 }

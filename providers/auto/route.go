@@ -1,6 +1,7 @@
 package auto
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -39,9 +40,12 @@ const (
 	firstRetry, longestRetry = 250 * time.Millisecond, 4 * time.Second
 )
 
+// The log's two messages about a path.
+const logUsed, logUnused = "a path is in use", "a path is not used"
+
 var (
 	errNotNow  = errors.New("the session cannot move just now")
-	errUntried = errors.New("it has not been tried yet")
+	errUntried = errors.New("it is still being tried")
 	errSpare   = errors.New("it works, and is kept for bulk and for when another card fails")
 	errStopped = errors.New("a card has stopped carrying the connection")
 )
@@ -70,6 +74,7 @@ type route struct {
 	bond    *bond
 	bonds   uint64
 
+	ruledOut        []*path // to be logged, once the peer has a name
 	timer           *time.Timer
 	ticking, closed bool
 	chunkBytes      uint64
@@ -84,7 +89,7 @@ func (t *transport) Route(s link.Session, own driver.Listener, theirs []string) 
 		p := &path{name: name, err: errUntried}
 		p.provider, _ = netaddr.Split(name)
 		if err := r.objection(p); err != nil {
-			p.err, p.final = err, true
+			p.err, p.final, r.ruledOut = err, true, append(r.ruledOut, p)
 		}
 		r.paths = append(r.paths, p)
 	}
@@ -96,7 +101,7 @@ func (r *route) objection(p *path) error {
 	_, shared := r.own.towards(ip)
 	switch {
 	case p.provider != tcp && r.own.others[p.provider] == nil:
-		return errors.Join(errors.New("this end has no such path"), r.own.missing[p.provider])
+		return fmt.Errorf("this end has no such path: %w", cmp.Or(r.own.missing[p.provider], errors.ErrUnsupported))
 	case p.provider == shm || ip.IsValid() && ip == r.remote().Addr():
 		return nil
 	case r.t.local.Has(ip):
@@ -122,13 +127,17 @@ func (r *route) tick() {
 	if r.ticking = false; r.closed {
 		return
 	}
+	for _, p := range r.ruledOut {
+		r.t.logger.Info(logUnused, "peer", r.session.Peer(), "path", p.name, "cause", p.err)
+	}
+	r.ruledOut = nil
 	l := r.session.Link()
 	if r.bond != nil && r.bond.closed {
 		r.bond = nil
 	}
 	if r.near != nil && !r.session.Moving() {
 		if l == r.nearBy {
-			r.t.logger.Info("session moved", "peer", r.session.Peer(), "path", r.near.name)
+			r.t.logger.Info(logUsed, "peer", r.session.Peer(), "path", r.near.name)
 			return
 		}
 		r.failed(r.near, errNotNow)
@@ -171,7 +180,10 @@ func (r *route) lead() (pending bool) {
 				r.join(p, joinBond+2*r.bonds, r.bond.add)
 			}
 		case p != current && errors.Is(p.err, errUntried):
-			r.join(p, probe, func(link.Link) link.Sink { return nil })
+			r.join(p, probe, func(link.Link) link.Sink {
+				r.t.logger.Info(logUnused, "peer", r.session.Peer(), "path", p.name, "cause", errSpare)
+				return nil
+			})
 		case p != current:
 		case bulk && r.t.bonds < maxBonds && !r.t.local.Has(addressOf(p.name)):
 			r.bonds++
@@ -240,7 +252,7 @@ func (r *route) failed(p *path, err error) {
 		}
 	}
 	if first {
-		log("a path is not used", "peer", r.session.Peer(), "path", p.name, "cause", p.err)
+		log(logUnused, "peer", r.session.Peer(), "path", p.name, "cause", p.err)
 	}
 }
 
@@ -348,6 +360,8 @@ func (r *route) Paths(current link.Path) (all []link.Path) {
 			continue
 		case current.Provider != tcp && !p.final:
 			err = fmt.Errorf("%s is faster", current.Provider)
+		case p == r.near:
+			err = errUntried
 		case errors.Is(err, errUntried) && !r.session.Dialled():
 			err = errors.New("the peer, which chooses, has not reached this end that way")
 		}

@@ -32,8 +32,8 @@ func TestMovesToVerbs(t *testing.T) {
 		testenv.Missing(t, "an RDMA device, whose address is in RDMA_ADDR")
 	}
 	const size, packet = 64 << 10, 4096
-	sender := start(t, nil, size, "FI_TCP_IFACE="+address, "FI_SHM_DIR="+t.TempDir())
-	receiver := start(t, nil, size, "FI_TCP_IFACE="+address, "FI_SHM_DIR="+t.TempDir())
+	sender := start(t, nil, setup{Size: size}, "FI_TCP_IFACE="+address, "FI_SHM_DIR="+t.TempDir())
+	receiver := start(t, nil, setup{Size: size}, "FI_TCP_IFACE="+address, "FI_SHM_DIR="+t.TempDir())
 	sender.ask(receiver.ask("").Name)
 	sender.has("verbs ", "")
 	receiver.has("verbs ", "")

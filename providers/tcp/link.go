@@ -78,7 +78,7 @@ func (s *stream) Limits() link.Limits {
 }
 
 func (s *stream) Path() link.Path {
-	path := link.Path{PathStats: driver.PathStats{Local: s.seen.local.String(), Remote: s.from.String(), RTT: s.socket.status().roundTrip}}
+	path := link.Path{PathStats: driver.PathStats{Provider: scheme, Local: s.seen.local.String(), Remote: s.from.String(), RTT: s.socket.status().roundTrip}}
 	if s.credentials != nil {
 		path.Certificates = s.credentials.chain
 	}

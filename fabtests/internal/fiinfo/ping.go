@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,7 +48,7 @@ func (q *query) reach(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "%v is alive\n    type: an RDM endpoint\n", peer)
-	for _, p := range settled(ctx, ep) {
+	for _, p := range settled(resolving, ep) {
 		fmt.Fprintf(out, "    protocol: %s\n", p.Protocol)
 		for _, path := range p.Paths {
 			if path.Err != nil {
@@ -61,16 +62,16 @@ func (q *query) reach(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-// settled returns the peers, once a provider that has several paths has had a moment to try them.
+// settled returns the peers, once a provider that has several paths has tried them, or ctx has ended.
 func settled(ctx context.Context, ep *fabric.Endpoint) []fabric.PeerStats {
-	if peers := ep.Peers(); len(peers) == 0 || len(peers[0].Paths) < 2 {
-		return peers
+	open := func(p fabric.PathStats) bool {
+		return p.Err != nil && strings.Contains(p.Err.Error(), "still being tried")
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(300 * time.Millisecond):
+	for ; ; time.Sleep(5 * time.Millisecond) {
+		if peers := ep.Peers(); len(peers) == 0 || !slices.ContainsFunc(peers[0].Paths, open) || ctx.Err() != nil {
+			return peers
+		}
 	}
-	return ep.Peers()
 }
 
 func (q *query) openProbe(ctx context.Context, timeout time.Duration) (*fabric.Endpoint, error) {

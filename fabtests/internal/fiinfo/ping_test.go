@@ -59,6 +59,19 @@ func TestPingDisturbsNobody(t *testing.T) {
 	}
 }
 
+func TestPingNamesThePaths(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("shm needs Linux")
+	}
+	ep, err := fabric.Open(t.Context(), fabric.Hints{Provider: "auto", Source: "127.0.0.1:0"})
+	must(t, err)
+	defer func() { must(t, ep.Close()) }()
+	args := ep.Name() + " -p auto"
+	wantPing(t, args, 0, `path: shm from shm://\S+ to shm://`)
+	t.Setenv("FI_SHM_DIR", t.TempDir())
+	wantPing(t, args, 0, `path: tcp from .*\n.*\n    not used: shm to shm://\S+: .*nothing listens`)
+}
+
 func TestPingSaysWhyNot(t *testing.T) {
 	t.Setenv("FI_PROVIDER", "")
 	deaf, err := net.Listen("tcp", "127.0.0.1:0")
