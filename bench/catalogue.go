@@ -10,7 +10,7 @@ var providers = []string{"tcp", "shm"}
 
 func catalogue() []section {
 	return []section{
-		core(), noisy(), besideNetConn(), placements(), calls(), neighbours(), buffers(), load(), tails(), rest(), connections(), collectives(),
+		core(), noisy(), besideNetConn(), placements(), calls(), bestPaths(), failovers(), buffers(), load(), tails(), rest(), connections(), collectives(),
 		stoppedPeers(), besideTransfers(), remoteCalls(), scatteredPages(),
 		sweep("tcp", 1, 8*mib, 2), sweep("shm", 1, 8*mib, 2),
 	}
@@ -54,17 +54,6 @@ func own(group, kind, title string, spec workload.Spec) row {
 
 func pingpongSpec(provider string, c workload.Carrier, size int) workload.Spec {
 	return workload.Spec{Pattern: workload.PingPong, Carrier: c, Provider: provider, Size: size, Percentiles: true}
-}
-
-// neighbours is auto, beside the provider that it moves to.
-func neighbours() section {
-	s := section{title: "auto", intro: "Two processes on one host, beside shm."}
-	for _, size := range []int{64, mib} {
-		r := own("auto", "pingpong", "ping-pong", pingpongSpec("auto", workload.Posted, size))
-		r.peers = []contender{worker("shm", pingpongSpec("shm", workload.Posted, size))}
-		s.rows = append(s.rows, r.bounds(1.15, 0))
-	}
-	return s
 }
 
 func calls() section {

@@ -62,11 +62,6 @@ func collectives() section {
 			}
 		}
 	}
-	for _, size := range []int{8, mib} {
-		r := collective("auto", "allreduce", 4, size)
-		r.peers = []contender{worker("tcp", workload.Spec{Pattern: workload.Collective, Provider: "tcp", Size: size, Ranks: 4})}
-		s.rows = append(s.rows, r)
-	}
 	return s
 }
 

@@ -54,6 +54,7 @@ func published() []section {
 		pick(besideNetConn(), conn,
 			"fabnet/tcp/pingpong/64b", "fabnet/shm/pingpong/64b", "core/tcp/fabnet/64k", "core/shm/fabnet/64k", "grpc/shm/unary/64b",
 			"load/tcp/goroutines/64b", "core/tcp/cpu/64b", "core/shm/cpu/64b", "core/tcp/far-send/1m", "core/tcp/far-fabnet/1m", "core/tcp/tls/64b", "core/tcp/tls/1m"),
+		pick(bestPaths(), providers, "auto/auto/idlepeers/64b", "auto/auto/hosts/64b", "auto/auto/allreduce/8b", "auto/auto/allreduce/1m"),
 		remoteCalls(), scatteredPages(),
 	}
 	for _, provider := range providers {

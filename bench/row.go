@@ -72,9 +72,10 @@ const (
 	noisyNeighbour
 	longPath
 	gigabitPath
+	twoCards
 )
 
-var toolFor = map[surroundings]tool{noisyNeighbour: neighbour, longPath: delayLine, gigabitPath: delayLine}
+var toolFor = map[surroundings]tool{noisyNeighbour: neighbour, longPath: delayLine, gigabitPath: delayLine, twoCards: iproute}
 
 // A placement says where the two ends run.
 type placement int

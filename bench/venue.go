@@ -39,6 +39,13 @@ func (l *lab) prepare(ctx context.Context, r row) (venue, error) {
 		}
 		v.server.network, v.client.network = line.server.namespace, line.client.namespace
 		v.serverHost, v.clientHost, v.clear = farServer, farClient, line.close
+	case twoCards:
+		h, err := openHosts(ctx)
+		if err != nil {
+			return v, err
+		}
+		v.server.network, v.client.network = h.server, h.client
+		v.serverHost, v.clientHost, v.clear = cardAddress(0, serverEnd), cardAddress(0, clientEnd), h.close
 	}
 	return v, nil
 }

@@ -28,7 +28,10 @@ func collective(ctx context.Context, s Spec, ready func()) (r Result, err error)
 		config.Rank--
 		ready() // the other ranks wait for a late root
 	}
-	if config.Rank+2 < s.Ranks {
+	if s.AnyCard { // a launcher gives each host ranks in a row
+		config.Rank = s.Pair + config.Rank%2*s.Ranks/2
+	}
+	if 2*s.Pair+2 < s.Ranks {
 		next, startErr := startNextPair(ctx, s)
 		if startErr != nil {
 			return r, startErr

@@ -3,8 +3,10 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/go-ofi/gofabric/av"
 	"github.com/go-ofi/gofabric/cq"
@@ -16,6 +18,9 @@ func (s Spec) anyPort() string { return s.ClientHost + ":0" }
 
 // open returns an endpoint in a domain of its own.
 func (s *session) open(ctx context.Context, spec Spec, source string) (*fabric.Endpoint, error) {
+	if spec.AnyCard {
+		source = source[strings.LastIndexByte(source, ':'):]
+	}
 	infos, err := fabric.GetInfo(ctx, fabric.Hints{Provider: spec.Provider, Source: source})
 	if err != nil {
 		return nil, err
@@ -100,6 +105,7 @@ func (s *session) meetServer(ctx context.Context, spec Spec) (peer, error) {
 	}
 	p, err := greet(ctx, ep, spec.Addr)
 	if err == nil && spec.IdlePeers > 0 {
+		spec.Provider = cmp.Or(spec.IdleProvider, spec.Provider)
 		_, err = s.greetFromMany(ctx, spec, spec.IdlePeers)
 	}
 	return p, err

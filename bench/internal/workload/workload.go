@@ -35,6 +35,9 @@ const (
 	BesideWrites Pattern = "besidewrites" // with Background
 	BesideMapped Pattern = "besidemapped" // plain writes to Alloc memory, from another endpoint of the domain
 
+	// Failover is the longest wait for one of a series of messages of Size, while the client runs Fault.
+	Failover Pattern = "failover"
+
 	// These use package rpc.
 	Calls      Pattern = "calls"      // Lanes callers of an echo
 	Puts       Pattern = "puts"       // calls whose server pulls Size bytes
@@ -73,6 +76,7 @@ type Spec struct {
 	Addr       string // the server's
 	ClientHost string // the client's address, without a port
 	Server     bool
+	AnyCard    bool // the ends are on two hosts, and no address confines them
 	Encrypted  bool
 	Identity   *Identity `json:",omitempty"` // if it is encrypted
 
@@ -85,6 +89,9 @@ type Spec struct {
 	IdlePeers          int  // attached to the server besides the client
 	Pages              int  // into which Size is scattered
 	Apart              bool // BesideMapped makes its round trips in another domain, so that only the cores are shared
+
+	IdleProvider string   `json:",omitempty"` // of the idle peers, if it is another
+	Fault        []string `json:",omitempty"` // a command
 
 	Ranks, Pair int  // of a collective, and which two of them these ends are
 	Scatter     bool // a reduce-scatter, not an allreduce
@@ -125,6 +132,8 @@ func Run(ctx context.Context, s Spec, ready func()) (Result, error) {
 		return withPeer(ctx, s, ready, behindStoppedSender)
 	case BesideReads, BesideWrites, BesideMapped:
 		return withPeer(ctx, s, ready, beside)
+	case Failover:
+		return withPeer(ctx, s, ready, failOver)
 	case Calls, Puts, BesidePuts:
 		return calls(ctx, s, ready)
 	case WritePages, ReadPages:
