@@ -10,10 +10,12 @@ import (
 	"github.com/go-ofi/gofabric/internal/testenv"
 )
 
-// pairWithC runs our program with the C one at path, as the server and then as the client.
+// pairWithC runs our program with the C one at path, as the server and then as the client. A -p ends the line, and
+// is ours alone.
 func pairWithC(t *testing.T, path, line, rows string, env ...string) {
 	t.Helper()
 	_, args, _ := strings.Cut(line, " ")
+	args, _, _ = strings.Cut(args, " -p ")
 	if strings.Contains(line, "dgram") {
 		args += " -p udp"
 	} else {
@@ -50,7 +52,7 @@ func TestWithCPingPong(t *testing.T) {
 		testenv.Missing(t, "it needs libfabric's fi_pingpong on PATH, and C_PEERS to name a prefix with libfabric 2.6")
 	}
 	library := "LD_LIBRARY_PATH=" + filepath.Join(prefix, "lib")
-	eachIsolated(t, []string{"-e msg", "-e rdm", "-e rdm -m tagged", "-e dgram"}, func(t *testing.T, args string) {
+	eachIsolated(t, []string{"-e msg", "-e rdm", "-e rdm -m tagged", "-e dgram", "-e rdm -m tagged -p auto"}, func(t *testing.T, args string) {
 		rows := defaultRows
 		if args == "-e dgram" {
 			rows = "64 256 1k"
@@ -89,7 +91,8 @@ func TestWithCFabtests(t *testing.T) {
 	if folder == "" {
 		t.Skip("C_FABTESTS does not name the folder of libfabric's fabtests 2.6")
 	}
-	eachIsolated(t, append(twinRuns(), "fi_rma_pingpong -o read -v -W 2 -S all"), func(t *testing.T, line string) {
+	eachIsolated(t, append(twinRuns(), "fi_rma_pingpong -o read -v -W 2 -S all", "fi_rdm_tagged_bw -v -p auto", "fi_rma_bw -v -p auto",
+		"fi_rma_bw -o read -b -v -p auto"), func(t *testing.T, line string) {
 		name, _, _ := strings.Cut(line, " ")
 		sizes, rows := " -W 4"+someSizes, someRows
 		switch {
@@ -100,7 +103,7 @@ func TestWithCFabtests(t *testing.T) {
 		case strings.HasSuffix(line, "all"): // for which C lays its memory out in another way
 			sizes, rows = " -w 0", allRows
 		}
-		pairWithC(t, filepath.Join(folder, name), line+" -I 9"+sizes, rows)
+		pairWithC(t, filepath.Join(folder, name), strings.Replace(line, name, name+" -I 9"+sizes, 1), rows)
 	})
 }
 

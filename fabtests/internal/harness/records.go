@@ -25,7 +25,9 @@ const (
 )
 
 // speaksC reports whether the peer may be a C program, which needs names and keys in C's forms.
-func speaksC(info fabric.Info) bool { return info.Provider == "tcp" || info.Provider == "udp" }
+func speaksC(info fabric.Info) bool {
+	return info.Provider == "tcp" || info.Provider == "auto" || info.Provider == "udp"
+}
 
 func badRecord(format string, args ...any) error {
 	return cli.Fail(cli.StatusBadMessage, "%w: "+format, append([]any{errUnexpected}, args...)...)
@@ -95,7 +97,8 @@ func encodeRemote(info fabric.Info, r fabric.Remote) ([]byte, error) {
 	return binary.Append(nil, binary.NativeEndian, [...]uint64{r.Base, r.Len, r.Key})
 }
 
-// appendWholeRemote adds what C's form lacks, and a write to device memory needs. A C peer ignores it.
+// appendWholeRemote adds what C's form lacks, and a write to device memory or a neighbour's direct access needs.
+// A C peer ignores it.
 func appendWholeRemote(record []byte, r fabric.Remote) ([]byte, error) {
 	text, err := r.MarshalText()
 	return append(append(record, text...), 0), err

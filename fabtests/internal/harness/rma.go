@@ -16,7 +16,7 @@ const (
 // swapKeys has both ends send their region's key at once.
 func (s *session) swapKeys() error {
 	record, err := encodeRemote(s.info, s.region.Remote())
-	if err == nil && s.onDevice != nil && speaksC(s.info) {
+	if err == nil && (s.onDevice != nil || s.info.Provider == "auto") && speaksC(s.info) {
 		record, err = appendWholeRemote(record, s.region.Remote())
 	}
 	if err != nil {
