@@ -7,7 +7,6 @@ package progress
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,9 +48,8 @@ const (
 // Loop is a domain's lock, and the schedule of its I/O. Methods need the lock unless they
 // say otherwise.
 type Loop struct {
-	mu         sync.Mutex
-	contenders atomic.Int32 // goroutines blocked in Lock
-	active     atomic.Bool  // a caller has polled since the watchdog last looked
+	lock
+	active atomic.Bool // a caller has polled since the watchdog last looked
 
 	// NextWrite is where the source expects the next transmit to go, in memory that a peer polls. A caller uses
 	// it as it starts one. Any sooner, and the peer would have taken the lines back.
@@ -78,7 +76,9 @@ type Loop struct {
 }
 
 // New returns a loop without a source, which is a lock that can be waited on.
-func New() *Loop { return &Loop{source: still{}, mode: Cooperative} }
+func New() *Loop {
+	return &Loop{lock: lock{freed: make(chan struct{}, 1)}, source: still{}, mode: Cooperative}
+}
 
 // Drive gives the loop its source. It is called once, without the lock, before the loop is shared.
 func (l *Loop) Drive(source Source, mode Mode) {
@@ -96,27 +96,14 @@ func (still) Flush()     {}
 func (still) Arm() bool  { return true }
 
 // Lock takes the lock. A spinning waiter gives it up at once.
-func (l *Loop) Lock() { l.lockOr((*Loop).contend) }
-
-// lockOr takes its slow path as an argument, which the compiler counts as cheap enough to inline Lock.
-func (l *Loop) lockOr(wait func(*Loop)) {
-	if !l.mu.TryLock() {
-		wait(l)
-	}
-}
-
-func (l *Loop) contend() {
-	l.contenders.Add(1)
-	l.mu.Lock()
-	l.contenders.Add(-1)
-}
+func (l *Loop) Lock() { l.take((*lock).contend) }
 
 // Unlock releases the lock.
 func (l *Loop) Unlock() {
 	if l.armStale {
 		l.armAgain()
 	}
-	l.mu.Unlock()
+	l.release()
 }
 
 // Rearm says that the source has changed in a way that an earlier Arm does not cover: it has
@@ -213,7 +200,7 @@ func (l *Loop) takeOver() {
 
 // yield lets other goroutines take the lock.
 func (l *Loop) yield() {
-	l.mu.Unlock()
+	l.release()
 	runtime.Gosched()
 	l.Lock()
 }

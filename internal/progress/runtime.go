@@ -43,7 +43,7 @@ func (l *Loop) yieldToRuntime(t, period time.Duration) {
 	}
 	l.lastYield = t
 	if wait := l.turn.prepare(); wait != nil {
-		l.mu.Unlock()
+		l.release()
 		wait()
 		l.Lock()
 	}

@@ -92,7 +92,7 @@ func (l *Loop) block(ctx context.Context, signal *Signal) {
 	signal.sleepers.Push(&s.onSignal, s)
 	l.asleep.Push(&s.onLoop, s)
 	l.lastSleep = Now()
-	l.mu.Unlock()
+	l.release()
 
 	woken := true
 	if done := ctx.Done(); done == nil {
