@@ -104,7 +104,7 @@ func (e *endpoint) TryAccess(to *addr.Record, buf []byte, piece *driver.Piece, k
 
 // stepDirect is step for t's next bytes. If the link declines, all of t is to go in frames.
 func (c *conn) stepDirect(t *transmit) (sent int, declined bool) {
-	if t.put == 0 {
+	if c.ep.domain.loop.MovesBulk(); t.put == 0 {
 		t.from = t.memory
 	}
 	for result := link.Done; result == link.Done && sent < longAccessStep && t.put < t.size; {

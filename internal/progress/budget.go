@@ -2,14 +2,15 @@ package progress
 
 import "time"
 
-// A waiter spins while that pays: while its waits are on average no longer than a sleep costs, plus the work
-// between them. What short waits save is spent on the odd long one. Otherwise a host that takes the CPU away for
+// A waiter spins while that pays: while its waits are on average no longer than a sleep costs, plus a share of the
+// work between them. That share is small unless the work was a long payload, which keeps the peer as busy. What short waits save is spent on the odd long one. Otherwise a host that takes the CPU away for
 // a moment would send one end to sleep, whose slow waking sends the other, and the two would never recover.
 const (
 	// fairWait is about what it costs to sleep and be woken.
 	fairWait = 25 * time.Microsecond
 	// mostEarned bounds what one wait can save, since a caller may have been idle rather than at work.
 	mostEarned  = 8 * fairWait
+	workShare   = 8
 	longestSpin = time.Millisecond
 	mostSaved   = 4 * longestSpin
 	// idleShare is the part of the time asleep that is saved too, so that two sleepers try again now and then.
@@ -21,12 +22,18 @@ type budget struct {
 	fixed    time.Duration // the user's choice; zero adapts
 	saved    time.Duration
 	spending bool          // from when half of mostSaved is there, until none is
+	bulk     bool          // a long payload has moved since lastEnd
 	lastEnd  time.Duration // of the last wait that read the clock
 }
 
 // earns returns what a wait that begins now may be idle for, without loss.
 func (b *budget) earns(now time.Duration) time.Duration {
-	return min(fairWait+now-b.lastEnd, mostEarned)
+	work := now - b.lastEnd
+	if !b.bulk {
+		work /= workShare
+	}
+	b.bulk = false
+	return min(fairWait+work, mostEarned)
 }
 
 // limit returns how long the source may be idle before a spin that has earned so much fails.

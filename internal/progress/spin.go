@@ -48,6 +48,9 @@ func (b *backoff) fail(least, most int) {
 // SetSpin fixes how long a waiter polls an idle source before it sleeps. Zero adapts, and less never spins.
 func (l *Loop) SetSpin(d time.Duration) { l.budget.fixed = d }
 
+// MovesBulk says that a long payload is being sent or received.
+func (l *Loop) MovesBulk() { l.budget.bulk = true }
+
 // Wait runs the I/O until ready is true, ctx ends or the loop closes. Whoever makes ready
 // true must notify signal. The lock is held during every call of ready, but not in between.
 func (l *Loop) Wait(ctx context.Context, signal *Signal, ready func() bool) error {

@@ -153,7 +153,7 @@ func (s *Session) checkLogFull() {
 func (s *Session) Lend(h *wire.Header, chunk []byte, parts [][]byte, lender Lender, term Term) {
 	s.beginFrame(h, 0)
 	b := s.seal()
-	s.chunkBytes += h.Size
+	s.CountChunk(h.Size)
 	if b.size, b.lender, b.term = int(h.Size), lender, term; len(parts) == 0 {
 		b.chunk = chunk[:b.size]
 	} else {

@@ -68,8 +68,11 @@ func (s *Session) HasRoom() bool {
 	return !s.stalled && !s.logFull && (!s.limits.Serial || s.buffered.Backlog() == 0)
 }
 
-// CountChunk adds one that is arriving to ChunkBytes.
-func (s *Session) CountChunk(size uint64) { s.chunkBytes += size }
+// CountChunk adds one to ChunkBytes.
+func (s *Session) CountChunk(size uint64) {
+	s.chunkBytes += size
+	s.group.loop.MovesBulk()
+}
 
 // ChunkBytes counts the bytes of long payloads, both ways.
 func (s *Session) ChunkBytes() uint64 { return s.chunkBytes }
