@@ -34,10 +34,19 @@ func read(t *testing.T, path string) string {
 	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
+func manual(t *testing.T) []string {
+	t.Helper()
+	pages, err := fs.Glob(os.DirFS(top), "docs/*.md")
+	if err != nil || len(pages) == 0 {
+		t.Fatalf("no page was found: %v", err)
+	}
+	return pages
+}
+
 // TestGuideShowsRealCode wants each block of Go to name a file, and to be a run of that file's lines.
 func TestGuideShowsRealCode(t *testing.T) {
 	blocks := 0
-	for _, page := range []string{"docs/guide.md", "docs/fabnet.md", "docs/group.md", "docs/rpc.md"} {
+	for _, page := range manual(t) {
 		for _, match := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
 			blocks++
 			if source, code := match[1], match[2]; source == "" {
@@ -53,11 +62,7 @@ func TestGuideShowsRealCode(t *testing.T) {
 }
 
 func TestLinks(t *testing.T) {
-	pages, err := fs.Glob(os.DirFS(top), "docs/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("no page was found: %v", err)
-	}
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(manual(t), "README.md", "CONTRIBUTING.md") {
 		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {

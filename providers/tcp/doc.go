@@ -5,8 +5,8 @@
 // It speaks the wire protocol of C libfabric's tcp provider, so either end of a MSG or RDM connection can be an
 // unmodified C program. Two Go ends agree on more in the handshake.
 //
-// On Linux its sockets are polled by whoever waits for them. Elsewhere, and with TLS, each connection is a
+// On Linux its sockets are polled by whoever waits for them. Elsewhere each connection is a
 // net.Conn with goroutines of its own.
 //
-// Its settings are FI_TCP_IFACE, FI_TCP_PORT_LOW_RANGE, FI_TCP_PORT_HIGH_RANGE and FI_TCP_PORTABLE.
+// Its settings are FI_TCP_IFACE, FI_TCP_ADVERTISE, FI_TCP_PORT_LOW_RANGE, FI_TCP_PORT_HIGH_RANGE and FI_TCP_PORTABLE.
 package tcp

@@ -25,7 +25,7 @@ func TestCasesAreComplete(t *testing.T) {
 
 func page(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile("../../../docs/" + name)
+	text, err := os.ReadFile(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func cited(text string) (names []string) {
 }
 
 func TestDocsCiteRealCases(t *testing.T) {
-	for _, name := range cited(page(t, "libfabric.md") + page(t, "promises.md")) {
+	for _, name := range cited(page(t, "libfabric.md")) {
 		if !slices.ContainsFunc(All(), func(c stage.Case) bool { return c.Name == name }) {
 			t.Errorf("the docs cite %q, which is no case", name)
 		}

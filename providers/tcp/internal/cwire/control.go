@@ -1,5 +1,19 @@
 // Package cwire is the bytes of C libfabric's tcp protocol, and what Go peers add in its spare ones.
-// docs/tcp.md describes them.
+//
+// A connection starts with one control message each way: 32 bytes, and up to 256 of private data. A Go peer fills in
+// bytes that C sends as zeros and ignores. Numbers are little-endian unless marked.
+//
+//	 0  1 byte   3, the version of C's protocol
+//	 1  1        0 request, 1 accept, 6 reject
+//	 2  2        the length of the private data, big-endian
+//	 4  4        Go: the version of gofabric's protocol
+//	 8  8        Go: "gofabric"
+//	16  8        Go: Features
+//	24  8        1, in the sender's byte order
+//
+// On MSG the private data is the user's. On RDM it is C's eight bytes: version 0, no features, and then the dialler's
+// listening port and a process id, both big-endian. A Go peer adds its own end of the connection, as 16 bytes of
+// address and a big-endian port. If both messages say "gofabric", the frames are those of package wire, and else C's.
 package cwire
 
 import (
