@@ -98,15 +98,22 @@ func (s Setting) Int(unset, low, high int) (int, error) {
 	return n, nil
 }
 
-// Duration returns the value, which has a unit. Unset or "auto" it is 0, and "off" or any zero is negative.
+// span is a time of one unit. A comma counts only between thousands, since 1,5ms might be either.
+var span = regexp.MustCompile(`^(-?[\d.]+|[1-9]\d{0,2}(?:[,_']\d{3})+)(n|u|µ|μ|m|nano|micro|milli|)s(?:ec(?:ond)?s?)?$`)
+
+// Duration returns the value, which has a unit. Unset, "auto" or "on" it is 0, and "off" or any zero is negative.
 func (s Setting) Duration() (time.Duration, error) {
 	text := strings.ReplaceAll(s.word(), " ", "")
-	if on, err := s.Bool(true); text == "" || text == "auto" {
+	switch on, err := s.Bool(true); {
+	case text == "auto" || text == "default" || err == nil && on && text != "1":
 		return 0, nil
-	} else if !on && err == nil || text == "never" || text == "-1" {
+	case text == "never" || text == "none" || text == "-1" || err == nil && !on:
 		return -1, nil
 	}
-	d, err := time.ParseDuration(strings.Replace(text, "sec", "s", 1))
+	if parts := span.FindStringSubmatch(text); parts != nil {
+		text = strings.NewReplacer(",", "", "_", "", "'", "", "nano", "n", "micro", "u", "milli", "m").Replace(parts[1]+parts[2]) + "s"
+	}
+	d, err := time.ParseDuration(text)
 	if err != nil {
 		return 0, s.Bad(`a time with its unit, such as 200us or 5ms; "off"; or "auto"`)
 	}

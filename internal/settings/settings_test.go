@@ -3,6 +3,7 @@ package settings_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/settings"
 	"github.com/go-ofi/gofabric/internal/testenv"
@@ -49,6 +50,28 @@ func TestLists(t *testing.T) {
 		t.Setenv(name, text)
 		if got := (settings.Setting{Name: name, List: true}).Text(); got != "lo,Ethernet 2" {
 			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
+func TestDurations(t *testing.T) {
+	s := settings.Setting{Name: name}
+	for want, texts := range map[time.Duration][]string{
+		0:                {"", "auto", " On ", "default"},
+		-1:               {"off", "0", "0us", "None", "never", "-1"},
+		time.Millisecond: {"1ms", "1 MS", `"1,000us"`, "1000 µs", "1000usecs", "1 millisecond", "0.001 seconds", "1_000 microseconds"},
+	} {
+		for _, text := range texts {
+			t.Setenv(s.Name, text)
+			if got, err := s.Duration(); got != want || err != nil {
+				t.Errorf("%q gives %v and %v, not %v", text, got, err, want)
+			}
+		}
+	}
+	for _, text := range []string{"1", "200", "1,5ms", "fast", "5 parsecs"} {
+		t.Setenv(s.Name, text)
+		if got, err := s.Duration(); !errors.Is(err, settings.ErrBad) {
+			t.Errorf("%q gives %v and %v", text, got, err)
 		}
 	}
 }
