@@ -110,3 +110,22 @@ func TestCreditKeepsItsLimitsAndComesBack(t *testing.T) {
 		}
 	})
 }
+
+func TestCreditGrowsToThePathWithinTheCap(t *testing.T) {
+	const first, limit = 4 << 20, 1 << 30
+	for inFlight, want := range map[int]int{1 << 20: first, 20 << 20: 20 << 20, limit: limit / 16} {
+		account := (&Pool{Cap: limit}).NewAccount(Amount{Messages: 4096, Bytes: first})
+		w := account.NewWindow()
+		for range 20 {
+			w.Ask(limit)
+			w.Grant(true)
+			if w.Spend(Amount{Messages: 1, Bytes: w.Left().Bytes}); w.Turned() {
+				w.Grow(inFlight)
+			}
+		}
+		w.Ask(limit)
+		if w.Grant(true); w.Left().Bytes != want {
+			t.Errorf("on a path that holds %d bytes the credit is %d, not %d", inFlight, w.Left().Bytes, want)
+		}
+	}
+}
