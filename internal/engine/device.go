@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/staging"
 )
@@ -64,17 +66,30 @@ func (b *borrowed) extents() (extents []staging.Extent) {
 type deviceUse struct {
 	quota *staging.Quota
 	// abandoned has its writes that were given up while they copied. Later ones must not be passed by them.
-	abandoned []*staging.Stream
+	abandoned streams
 }
 
-// copies describes the stream of an operation with p, which e's Close waits for.
-func (e *endpoint) copies(p *peer, extents []staging.Extent, size int, changed func(*staging.Stream)) staging.Config {
+func (p *peer) deviceUse() *deviceUse {
 	if p.devices == nil {
 		p.devices = &deviceUse{quota: staging.NewQuota()}
 	}
+	return p.devices
+}
+
+// streams is a set that forgets those which have ended.
+type streams []*staging.Stream
+
+func (ss streams) running() streams {
+	return slices.DeleteFunc(slices.Clone(ss), (*staging.Stream).Ended)
+}
+
+func (ss *streams) add(s *staging.Stream) { *ss = append(ss.running(), s) }
+
+// copies describes the stream of an operation with p, which e's Close waits for.
+func (e *endpoint) copies(p *peer, extents []staging.Extent, size int, changed func(*staging.Stream)) staging.Config {
 	e.copying++
 	return staging.Config{
-		Extents: extents, Size: size, Quota: p.devices.quota, Locked: e.domain.lockedForCopier,
+		Extents: extents, Size: size, Quota: p.deviceUse().quota, Locked: e.domain.lockedForCopier,
 		Changed: func(s *staging.Stream) {
 			if err := s.Err(); err != nil {
 				e.domain.logger.Warn("a copy of device memory has failed", "peer", p.Name(), "cause", err)

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/go-ofi/gofabric/internal/bufpool"
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/staging"
@@ -13,13 +11,13 @@ import (
 
 // pace has a transfer fill staging chunks. It finishes when they have been copied. However it ends, ended is called
 // when the device is no longer touched.
-func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, after []*staging.Stream, ended func(*staging.Stream)) {
+func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, after []*staging.Stream, ended func()) {
 	config := owner.copies(c.peer, extents, x.size, func(s *staging.Stream) {
 		if !s.Stopped() {
 			c.proceed(x)
 		}
 		if s.Ended() {
-			ended(s)
+			ended()
 		}
 	})
 	config.After = after
@@ -46,19 +44,13 @@ func (c *conn) proceed(x *transfer) {
 
 // paceWrite is for a peer's write.
 func (c *conn) paceWrite(x *transfer) {
-	var after []*staging.Stream
-	if use := c.peer.devices; use != nil {
-		use.abandoned = slices.DeleteFunc(use.abandoned, (*staging.Stream).Ended)
-		after = slices.Clone(use.abandoned)
-	}
-	c.pace(x, c.ep, x.write.extents(), after, func(*staging.Stream) {})
+	c.pace(x, c.ep, x.write.extents(), c.peer.deviceUse().abandoned.running(), func() {})
 }
 
 // stopSink is for a paced transfer that ends.
 func (c *conn) stopSink(x *transfer) {
-	if x.sink.Stop(); x.write.held && !x.sink.Ended() {
-		use := c.peer.devices
-		use.abandoned = append(slices.DeleteFunc(use.abandoned, (*staging.Stream).Ended), x.sink)
+	if x.sink.Stop(); x.write.held {
+		c.peer.deviceUse().abandoned.add(x.sink)
 	}
 }
 
@@ -70,7 +62,7 @@ func (c *conn) pacesResponse(t *transmit) bool {
 func (c *conn) paceResponse(x *transfer) {
 	t := x.read
 	t.loans++
-	c.pace(x, c.ep, t.extents, nil, func(*staging.Stream) { t.Returned(nil) })
+	c.pace(x, c.ep, t.extents, nil, func() { t.Returned(nil) })
 }
 
 // readThroughHost is for a read from a peer that cannot be paced.
@@ -82,30 +74,29 @@ func (c *conn) readThroughHost(t *transmit) {
 }
 
 // deviceReceive is the part of a receive into device memory. One whose match is undone may get another message at once,
-// so it has a stream for each, and each waits for the last.
+// so it has a stream for each, and each waits for those before it.
 type deviceReceive struct {
 	extents []staging.Extent
-	stream  *staging.Stream // the newest, or nil
-	finish  func()          // waits for that to end
+	streams streams
+	newest  *staging.Stream // or nil
+	finish  func()          // waits for them to end
 }
 
-func (d *deviceReceive) earlier() []*staging.Stream {
-	if d.stream == nil {
-		return nil
-	}
-	return []*staging.Stream{d.stream}
+func (d *deviceReceive) begin(s *staging.Stream) {
+	d.newest = s
+	d.streams.add(s)
 }
 
 // current returns the stream of the message that r has now, or nil.
 func (r *receive) current() *staging.Stream {
-	if d := r.device; d != nil && d.stream != nil && !d.stream.Stopped() {
-		return d.stream
+	if d := r.device; d != nil && d.newest != nil && !d.newest.Stopped() {
+		return d.newest
 	}
 	return nil
 }
 
-func (d *deviceReceive) ended(s *staging.Stream) {
-	if s == d.stream && d.finish != nil {
+func (d *deviceReceive) ended() {
+	if d.finish != nil {
 		d.finish()
 	}
 }
@@ -113,7 +104,7 @@ func (d *deviceReceive) ended(s *staging.Stream) {
 // stillCopies puts off the end of a receive until its device is no longer touched.
 func (r *receive) stillCopies(err error) bool {
 	d := r.device
-	if d.stream == nil || d.stream.Ended() {
+	if len(d.streams.running()) == 0 {
 		return false
 	}
 	d.finish = func() { r.finish(err) }
@@ -123,8 +114,8 @@ func (r *receive) stillCopies(err error) bool {
 // pacePayload is for a rendezvous.
 func (m *message) pacePayload() {
 	r, d := m.taker, m.taker.device
-	m.conn.pace(m.transfer, r.box.owner, d.extents, d.earlier(), d.ended)
-	d.stream = m.transfer.sink
+	m.conn.pace(m.transfer, r.box.owner, d.extents, d.streams.running(), d.ended)
+	d.begin(m.transfer.sink)
 }
 
 // copyPayload starts to copy m's payload to its taker's device, as it comes.
@@ -133,15 +124,15 @@ func (m *message) copyPayload() {
 	config := r.box.owner.copies(m.peer, d.extents, min(m.size, r.room()), func(s *staging.Stream) {
 		switch {
 		case s.Stopped():
-			d.ended(s)
+			d.ended()
 		case s.Err() != nil && m.transfer != nil:
 			m.conn.recall(m.transfer)
 		default:
 			m.endCopy(s.Err())
 		}
 	})
-	config.After = d.earlier()
-	d.stream = staging.WriteFrom(config, m.payload.Bytes)
+	config.After = d.streams.running()
+	d.begin(staging.WriteFrom(config, m.payload.Bytes))
 	m.feed()
 }
 

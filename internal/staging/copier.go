@@ -21,7 +21,7 @@ type copier struct {
 func (k *copier) run() {
 	defer close(k.done)
 	for _, earlier := range k.After {
-		<-earlier.done
+		receive(earlier.done, k.stop, true)
 	}
 	k.After = nil
 	var last *Chunk // is handed on with the end, so that its operation need not wait for that
