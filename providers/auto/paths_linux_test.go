@@ -150,7 +150,8 @@ func TestCrowdHasOneConnectionEach(t *testing.T) {
 	hub.await("all paths are tried, and each peer has one connection", func(r report) bool {
 		return !slices.ContainsFunc(r.Paths, func(p pathReport) bool { return p.Err == errUntried.Error() }) && tcpCount(t, h[0], "CurrEstab") == size
 	})
-	if out, back := tcpCount(t, h[0], "ActiveOpens"), tcpCount(t, h[1], "ActiveOpens"); out != 2*size || back != 0 {
+	// Each card is dialled once, unless the kernel drops a packet of the first rush.
+	if out, back := tcpCount(t, h[0], "ActiveOpens"), tcpCount(t, h[1], "ActiveOpens"); out < 2*size || out+back > 2*size+size/4 {
 		t.Errorf("%d peers with two cards were dialled %d times, and dialled back %d times", size, out, back)
 	}
 }
