@@ -82,4 +82,6 @@ type Flow interface {
 	Pause(paused bool)
 	// Awaited reports whether the peer's host owes an answer, and how many bytes it has acknowledged so far.
 	Awaited() (awaited bool, acknowledged uint64)
+	// Nudge has the kernel try again to send what it holds.
+	Nudge()
 }

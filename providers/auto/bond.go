@@ -152,7 +152,7 @@ func (b *bond) Close() {
 // hasStopped is called at each tick.
 func (b *bond) hasStopped(hasSpare bool) (stopped bool) {
 	for _, f := range b.flows {
-		stopped = stopped || f.ended || hasSpare && f.watch.hasStopped(f.Flow)
+		stopped = stopped || f.ended || f.watch.hasStopped(f.Flow) && hasSpare
 	}
 	return stopped
 }

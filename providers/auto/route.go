@@ -143,6 +143,9 @@ func (r *route) tick() {
 		r.failed(r.near, errNotNow)
 		r.near, r.nearBy = nil, nil
 	}
+	if moved := r.session.ChunkBytes(); moved-r.chunkBytes >= bulkBytes {
+		r.chunkBytes, r.bulkAt = moved, time.Now()
+	}
 	pending := r.session.Moving() || r.bond != nil
 	if l != nil && !r.session.Moving() && r.session.Dialled() {
 		pending = r.lead() || pending
@@ -167,9 +170,6 @@ func (r *route) lead() (pending bool) {
 		if p.provider != tcp && p.joins > 0 {
 			return true
 		}
-	}
-	if moved := r.session.ChunkBytes(); moved-r.chunkBytes >= bulkBytes {
-		r.chunkBytes, r.bulkAt = moved, time.Now()
 	}
 	bulk, current := time.Since(r.bulkAt) < 2*tick, r.current()
 	for _, p := range r.paths {
@@ -390,6 +390,8 @@ func (w *flowWatch) hasStopped(flow link.Flow) bool {
 		*w = flowWatch{flow: flow, acknowledged: acknowledged, since: time.Now()}
 		return false
 	}
+	// If a full queue of this host has dropped a flow's only packet, the kernel would wait 200 ms, and so would its bond.
+	flow.Nudge()
 	w.ticks++ // the time alone could be this process's own pause
 	return w.ticks >= 3 && time.Since(w.since) > stoppedAfter+8*flow.Path().RTT
 }

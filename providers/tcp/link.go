@@ -30,6 +30,7 @@ type socket interface {
 	backlog() int
 	// arrived is cpeer.Stream's Arrived, as far as it can be told.
 	arrived() bool
+	nudge()
 	status() status
 	want(read, write bool)
 	closeWrite()
@@ -84,6 +85,8 @@ func (s *stream) Path() link.Path {
 	}
 	return path
 }
+
+func (s *stream) Nudge() { s.socket.nudge() }
 
 func (s *stream) Awaited() (awaited bool, acknowledged uint64) {
 	now := s.socket.status()

@@ -223,6 +223,9 @@ func (s *rawSocket) arrived() bool {
 	return err == nil && unacked <= 1 && pending == 0 // this end's own hang-up counts as a byte
 }
 
+// nudge relies on Linux pushing the queue whenever TCP_NODELAY is set.
+func (s *rawSocket) nudge() { _ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) }
+
 func (s *rawSocket) close() {
 	if s.stream != nil {
 		s.want(false, false)

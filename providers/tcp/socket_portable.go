@@ -238,6 +238,8 @@ func (r *relay) backlog() int {
 	return n
 }
 
+func (*relay) nudge() {}
+
 func (r *relay) arrived() bool { return r.backlog() == 0 }
 
 func (r *relay) closeWrite() {
