@@ -28,7 +28,8 @@ import (
 const agentVariable = "GOFABRIC_AUTO_AGENT" // a setup, in JSON
 
 type setup struct {
-	Size                           int // of a message
+	Size                           int           // of a message
+	Gap                            time.Duration // between them
 	Domain, Source, EndpointSource string
 	Crowd                          int // further endpoints
 	// With TLS its certificate is for these addresses, and it trusts those of its authority.
@@ -59,6 +60,7 @@ type pathReport struct {
 type agent struct {
 	ep       *fabric.Endpoint
 	size     int
+	gap      time.Duration
 	crowd    []string
 	stopped  atomic.Bool
 	received atomic.Int64
@@ -76,6 +78,7 @@ func (a *agent) send(ctx context.Context, name string) error {
 			binary.LittleEndian.PutUint64(buf[at:], stamp)
 		}
 		err = a.ep.Send(ctx, buf, to)
+		time.Sleep(a.gap)
 	}
 	return err
 }
@@ -144,7 +147,7 @@ func (a *agent) open(ctx context.Context, s setup) (err error) {
 func runAgent(encoded string, input io.Reader) error {
 	var s setup
 	err := json.Unmarshal([]byte(encoded), &s)
-	ctx, a := context.Background(), &agent{size: s.Size}
+	ctx, a := context.Background(), &agent{size: s.Size, gap: s.Gap}
 	if err := errors.Join(err, a.open(ctx, s)); err != nil {
 		return err
 	}

@@ -75,19 +75,26 @@ func (b *bond) Redirect(s link.Sink)                        { b.sink = s }
 func (*bond) Recall(link.Loan)                              {}
 func (*bond) Start(link.Sink) error                         { return errors.New("a bond is made of links that have started") }
 
+// Write gives the cards turns. On each it takes the first flow that has room, since segments that share a card side by
+// side all arrive late, and the receiver could have started on the first.
 func (b *bond) Write(batch, payload []byte) (n int, borrowed bool) {
-	for i := range b.flows {
-		turn := (b.turn + i) % len(b.flows)
-		if f := b.flows[turn]; f.card.state == carrying && f.hasRoom() {
-			if len(payload) > 0 { // short frames keep to one flow, and so arrive in order
-				b.turn = turn + 1
-			}
-			n, f.lastAt = len(batch)+len(payload), b.sent
-			f.write(b.sent, batch, payload)
-			b.sent += uint64(n)
-			return n, false
+	for i := range b.cards {
+		turn := (b.turn + i) % len(b.cards)
+		c := b.cards[turn]
+		at := slices.IndexFunc(b.flows, func(f *flow) bool { return f.card == c && f.hasRoom() })
+		if at < 0 || c.state != carrying {
+			continue
 		}
+		if len(payload) > 0 { // short frames keep to one flow, and so arrive in order
+			b.turn = turn + 1
+		}
+		f := b.flows[at]
+		n, f.lastAt = len(batch)+len(payload), b.sent
+		f.write(b.sent, batch, payload)
+		b.sent, b.full = b.sent+uint64(n), false
+		return n, false
 	}
+	b.full = true
 	b.review()
 	return 0, false
 }
@@ -116,7 +123,9 @@ func (f *flow) Writable() {
 		f.restBuf.Release()
 		f.rest, f.restBuf = nil, nil
 	}
-	f.pad()
+	if f.bond.trying() {
+		f.bond.review()
+	}
 	f.bond.sink.Writable()
 }
 

@@ -10,7 +10,8 @@ import (
 )
 
 // A segment on a slow card would hold up all those after it. So a card first carries padding, which holds up nothing,
-// and is left out if that goes at under a quarter of the best card's rate.
+// and is left out if that goes at under a quarter of the best card's rate. Meanwhile padding fills the gaps on the
+// other cards too, or traffic that comes in bursts would make them look slow.
 
 const (
 	// Rates are compared over windows of at least this long, in which the best card has sent this much.
@@ -62,6 +63,7 @@ func (c *card) become(state cardState) {
 type meter struct {
 	cards       []*card
 	windowStart time.Time
+	full        bool // the last write found no room
 }
 
 func (m *meter) cardOf(path link.Path) *card {
@@ -85,7 +87,11 @@ func (b *bond) flowsTo(remote netip.Addr) (n int) {
 	return n
 }
 
-// review is called whenever all that carry are full.
+func (m *meter) trying() bool {
+	return slices.ContainsFunc(m.cards, func(c *card) bool { return c.state == onTrial })
+}
+
+// review is called whenever all that carry are full, and during a trial whenever a flow has room.
 func (b *bond) review() {
 	best := slices.MaxFunc(b.cards, func(x, y *card) int { return x.weight() - y.weight() })
 	if took := time.Since(b.windowStart); took > longestWindow || took >= windowTime && best.weight() >= windowBytes {
@@ -97,11 +103,18 @@ func (b *bond) review() {
 		}
 		b.windowStart = time.Now()
 	}
-	for _, f := range b.flows {
-		if c := f.card; c.state == untried || c.state == benched && time.Since(c.since) > benchTime {
+	for _, c := range b.cards {
+		switch since := time.Since(c.since); {
+		case b.full && (c.state == untried || c.state == benched && since > benchTime):
 			c.become(onTrial)
+		case c.state == onTrial && since > 2*longestWindow: // too little gets through to tell
+			c.become(untried)
 		}
-		f.pad()
+	}
+	for _, f := range b.flows {
+		if f.card.state == onTrial || f.card.state == carrying && !b.full && b.trying() && !f.holdsOutput() {
+			f.pad()
+		}
 	}
 }
 
@@ -130,13 +143,9 @@ func (b *bond) judge(best *card) {
 	}
 }
 
-// pad fills a flow that is on trial.
 func (f *flow) pad() {
-	if f.card.state == onTrial && time.Since(f.card.since) > 2*longestWindow { // the bulk has ended
-		f.card.become(untried)
-	}
 	for range windowBytes / len(zeros) {
-		if f.card.state != onTrial || !f.hasRoom() {
+		if !f.hasRoom() {
 			return
 		}
 		f.lastAt = padding

@@ -36,6 +36,17 @@ func TestSlowCardIsLeftOut(t *testing.T) {
 	receiver.flows()
 }
 
+// The gaps are longer than a window, and must not make the first card look as slow as the third.
+func TestBurstsFindTheSecondCard(t *testing.T) {
+	t.Parallel()
+	h := hosts(t, "300mbit", "300mbit", "10mbit")
+	sender, receiver := start(t, h[0], setup{Size: bulk, Gap: longestWindow + tick}), start(t, h[1], setup{Size: bulk})
+	sender.ask(receiver.ask("").Name)
+	sender.has("10.1.0.2", "")
+	sender.has("10.2.0.2", "quarter")
+	sender.has("10.0.0.2", "")
+}
+
 func TestCardGoesDown(t *testing.T) {
 	for _, c := range []struct {
 		card, size int
