@@ -101,12 +101,31 @@ func (p *peer) failTogether(err error, fail func()) {
 	}
 }
 
+// givenUp reports whether a transmit's error is of its own making, and so no loss.
+func givenUp(err error) bool {
+	return errors.Is(err, fault.ErrCanceled) || errors.Is(err, fault.ErrAborted)
+}
+
+// countLoss is for a transmit that fails with others, but whose caller must wait for its memory, as while a device
+// copies it. Neither a later transmit nor Close may overlook it meanwhile.
+func (t *transmit) countLoss(err error) {
+	p, e := t.peer, t.peer.ep
+	if err == nil || givenUp(err) || t.lost {
+		return
+	}
+	if t.lost = true; e.closing {
+		e.undelivered.add(1, e.wrap(t.kind.String(), p, err))
+	}
+	p.failing.failed++
+	p.failing.told = p.failing.told || t.call != nil
+}
+
 // reportFailure answers the caller of a transmit that has failed.
 func (t *transmit) reportFailure(err error) {
 	p, e := t.peer, t.peer.ep
 	f, inject := p.failing, t.flags&injected == injected && t.call == nil
-	if errors.Is(err, fault.ErrCanceled) || errors.Is(err, fault.ErrAborted) {
-		f = nil // its caller has given it up, which is no loss
+	if givenUp(err) || t.lost {
+		f = nil
 	}
 	if (f != nil || errors.Is(err, fault.ErrUnsupported)) && (inject || e.closing) {
 		e.undelivered.add(1, err)
@@ -128,6 +147,8 @@ func (t *transmit) reportFailure(err error) {
 		}
 	}
 	switch t.report(err); {
+	case t.lost && t.call == nil && p.unreported.err != nil:
+		p.unreported.entry = cmp.Or(p.unreported.entry, e.newestEntry())
 	case f == nil:
 	case t.call != nil:
 		f.told = true

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -37,6 +38,7 @@ type transmit struct {
 	serial uint64
 	owed   bool // its caller has yet to be answered
 	over   bool
+	lost   bool // its peer's trouble has counted it, before its caller could be answered
 	loans  int
 	err    error
 
@@ -195,7 +197,9 @@ func (t *transmit) finish(err error) {
 			c.sole = nil
 		}
 	}
-	t.over = true
+	if t.over = true; t.loans > 0 && t.peer.failing != nil && t.owed {
+		t.countLoss(cmp.Or(t.err, err))
+	}
 	t.answer(err)
 }
 
