@@ -95,7 +95,7 @@ func (t *transmit) waitsFor() string {
 		return "the peer to post a receive"
 	case t.paced && t.transfer != 0 && t.offset == t.limit:
 		return "the peer's device"
-	case t.stream != nil && !t.stream.Ended() && t.stream.Ahead() == nil:
+	case t.stream != nil && !t.stream.Ended() && t.stream.Ahead() == nil, c.responseWaitsForDevice(t):
 		return "its device"
 	case t.stage == &c.reading:
 		return "the peer's response"
@@ -105,6 +105,11 @@ func (t *transmit) waitsFor() string {
 		return "the peer's acknowledgement"
 	}
 	return "the peer to read what was sent before; it may be stopped, or the network slow"
+}
+
+func (c *conn) responseWaitsForDevice(t *transmit) bool {
+	x := c.responseTo(t)
+	return x != nil && x.got == x.limit()
 }
 
 func (r *receive) waitsFor() string {

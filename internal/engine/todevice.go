@@ -9,15 +9,14 @@ import (
 
 // This file is the receiver of a payload for a device.
 
-// pace has a transfer fill staging chunks. It finishes when they have been copied. However it ends, ended is called
-// when the device is no longer touched.
-func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, after []*staging.Stream, ended func()) {
+// pace has a transfer fill staging chunks. However it ends, ended is called when the device is no longer touched.
+func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, after []*staging.Stream, ended func(error)) {
 	config := owner.copies(c.peer, extents, x.size, func(s *staging.Stream) {
-		if !s.Stopped() {
+		if x.sink == s && !s.Stopped() {
 			c.proceed(x)
 		}
 		if s.Ended() {
-			ended()
+			ended(s.Err())
 		}
 	})
 	config.After = after
@@ -35,16 +34,15 @@ func (c *conn) proceed(x *transfer) {
 	case !x.sink.Ended():
 		c.Append(&h, nil)
 	default:
-		if h.Flags = wire.Answer; x.read == nil {
-			c.Append(&h, nil)
-		}
+		h.Flags = wire.Answer
+		c.Append(&h, nil)
 		c.finishTransfer(x)
 	}
 }
 
 // paceWrite is for a peer's write.
 func (c *conn) paceWrite(x *transfer) {
-	c.pace(x, c.ep, x.write.extents(), c.peer.deviceUse().abandoned.running(), func() {})
+	c.pace(x, c.ep, x.write.extents(), c.peer.deviceUse().abandoned.running(), func(error) {})
 }
 
 // stopSink is for a paced transfer that ends.
@@ -58,11 +56,12 @@ func (c *conn) pacesResponse(t *transmit) bool {
 	return t.kind == driver.OpRead && t.extents != nil && !c.Limits().Serial
 }
 
-// paceResponse is for a read of this end's.
+// paceResponse is for a read of this end's. Nobody waits for an answer to that, so once its bytes have come, it takes
+// over the stream and needs its session no more.
 func (c *conn) paceResponse(x *transfer) {
 	t := x.read
 	t.loans++
-	c.pace(x, c.ep, t.extents, nil, func() { t.Returned(nil) })
+	c.pace(x, c.ep, t.extents, nil, t.Returned)
 }
 
 // readThroughHost is for a read from a peer that cannot be paced.
@@ -114,7 +113,7 @@ func (r *receive) stillCopies(err error) bool {
 // pacePayload is for a rendezvous.
 func (m *message) pacePayload() {
 	r, d := m.taker, m.taker.device
-	m.conn.pace(m.transfer, r.box.owner, d.extents, d.streams.running(), d.ended)
+	m.conn.pace(m.transfer, r.box.owner, d.extents, d.streams.running(), func(error) { d.ended() })
 	d.begin(m.transfer.sink)
 }
 

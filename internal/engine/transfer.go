@@ -160,7 +160,7 @@ func (c *conn) place(n int) {
 		c.Progress()
 		return
 	}
-	if x := c.filling; x != nil && x.got == x.size && x.sink == nil {
+	if x := c.filling; x != nil && x.got == x.size && (x.sink == nil || x.read != nil) {
 		c.finishTransfer(x)
 	}
 	c.filling = nil
@@ -183,6 +183,9 @@ func (c *conn) finishTransfer(x *transfer) {
 	if m == nil && read == nil {
 		c.finishWrite(&x.write.borrowed, x.write.notice)
 	} else if read != nil {
+		if x.sink != nil {
+			read.stream, x.sink = x.sink, nil
+		}
 		read.finish(nil)
 	}
 	if c.endTransfer(x); m != nil {

@@ -72,7 +72,7 @@ type transmit struct {
 	source borrowed // regions that a response is read from
 
 	extents []staging.Extent // in place of memory
-	stream  *staging.Stream  // copies them, but for a paced read's
+	stream  *staging.Stream  // copies them, but for a paced read's while its response is coming
 	paced   bool             // the payload is for a device, whose end has room up to limit
 	limit   int
 }
