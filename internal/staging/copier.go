@@ -111,35 +111,27 @@ func receive[T any](from <-chan T, stop <-chan struct{}, wait bool) (item T, ok 
 	}
 }
 
-func (t tickets) take(stop <-chan struct{}, wait bool) bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default:
-		if !wait {
-			return false
-		}
-	}
-	select {
-	case t <- struct{}{}:
-		return true
-	case <-stop:
+// admit takes the tickets for a chunk: the stream's, the peer's, and a shared or a spare one of the pool's.
+func (k *copier) admit(h *held, wait bool) bool {
+	peer, pool := k.Quota.of(k.toDevice), k.pool().quota.of(k.toDevice)
+	if !h.keep(k.chunks.take(nil, k.stop, wait)) || !h.keep(peer.chunks.take(nil, k.stop, wait)) {
 		return false
 	}
+	got := pool.chunks.take(peer.spare, k.stop, wait)
+	return h.keep(got) && (got == pool.chunks || h.keep(pool.chunks.take(pool.spare, k.stop, wait)))
 }
 
 func (k *copier) acquire(wait bool) *Chunk {
-	for i, t := range k.limits {
-		if !t.take(k.stop, wait) {
-			giveBack(k.limits[:i])
-			return nil
-		}
+	h := make(held, 0, 4)
+	if !k.admit(&h, wait) {
+		h.giveBack()
+		return nil
 	}
-	c, n := &Chunk{stream: k.Stream, loans: 1}, k.nextLen()
+	c, n := &Chunk{stream: k.Stream, held: h, loans: 1}, k.nextLen()
 	if k.source != nil && k.pool().allocator == (heap{}) { // a chunk would be no better
 		c.bytes = k.source[k.acquired:][:n]
 	} else if c.pooled, k.failure = k.pool().get(); k.failure != nil {
-		giveBack(k.limits[:])
+		h.giveBack()
 		return nil
 	} else if c.bytes = c.pooled[:n]; k.source != nil {
 		copy(c.bytes, k.source[k.acquired:])

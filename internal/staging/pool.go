@@ -14,7 +14,9 @@ const ChunkLen = 1 << 20
 const (
 	streamChunks = 8
 	peerChunks   = 16
-	poolChunks   = 64
+	sharedChunks = 32
+	// spareChunks are for when the shared ones have run out. A peer gets one, so a few that stall stop no other.
+	spareChunks = 32
 )
 
 // Allocator is fabric.HostAllocator.
@@ -31,15 +33,59 @@ func (heap) FreeHost([]byte) error              { return nil }
 // tickets counts the chunks in use, and makes whoever wants one too many wait in line.
 type tickets chan struct{}
 
+// take waits for a ticket, and prefers one of t's. It returns whose it has, or nil. The other may be nil.
+func (t tickets) take(other tickets, stop <-chan struct{}, wait bool) tickets {
+	for _, each := range [...]tickets{t, other} {
+		select {
+		case each <- struct{}{}:
+			return each
+		default:
+		}
+	}
+	if !wait {
+		return nil
+	}
+	select {
+	case t <- struct{}{}:
+		return t
+	case other <- struct{}{}:
+		return other
+	case <-stop:
+		return nil
+	}
+}
+
+// held is the tickets of one chunk.
+type held []tickets
+
+func (h *held) keep(t tickets) bool {
+	if t != nil {
+		*h = append(*h, t)
+	}
+	return t != nil
+}
+
+func (h held) giveBack() {
+	for _, t := range h {
+		<-t
+	}
+}
+
+// allowance is what a peer or a pool has in one direction.
+type allowance struct{ chunks, spare tickets }
+
 // Quota bounds the chunks of one user.
-type Quota struct{ toDevice, toHost tickets }
+type Quota struct{ toDevice, toHost allowance }
 
 // NewQuota returns a peer's, so that one which stalls cannot hold the whole pool.
-func NewQuota() *Quota { return newQuota(peerChunks) }
+func NewQuota() *Quota { return newQuota(peerChunks, 1) }
 
-func newQuota(n int) *Quota { return &Quota{make(tickets, n), make(tickets, n)} }
+func newQuota(chunks, spare int) *Quota {
+	fresh := func() allowance { return allowance{make(tickets, chunks), make(tickets, spare)} }
+	return &Quota{fresh(), fresh()}
+}
 
-func (q *Quota) of(toDevice bool) tickets {
+func (q *Quota) of(toDevice bool) allowance {
 	if toDevice {
 		return q.toDevice
 	}
@@ -72,7 +118,7 @@ func (ps *Pools) Open(m Memory, a Allocator) *Device {
 	}
 	p := ps.byAllocator[a]
 	if p == nil {
-		p = &pool{owner: ps, allocator: a, quota: newQuota(poolChunks)}
+		p = &pool{owner: ps, allocator: a, quota: newQuota(sharedChunks, spareChunks)}
 		ps.byAllocator[a] = p
 	}
 	p.devices++

@@ -25,7 +25,7 @@ type Stream struct {
 	Config
 	toDevice bool
 	source   []byte // of WriteFrom
-	limits   [3]tickets
+	chunks   tickets
 	allowed  atomic.Int64
 	raised   chan struct{} // allowed has been
 	filled   chan *Chunk
@@ -44,6 +44,7 @@ type Chunk struct {
 	stream *Stream
 	bytes  []byte
 	pooled []byte // or nil
+	held   held
 	loans  int
 	copied chan struct{}
 	err    error
@@ -63,7 +64,7 @@ func WriteFrom(c Config, source []byte) *Stream {
 }
 
 func begin(s *Stream) *Stream {
-	s.limits = [...]tickets{make(tickets, streamChunks), s.Quota.of(s.toDevice), s.pool().quota.of(s.toDevice)}
+	s.chunks = make(tickets, streamChunks)
 	s.raised, s.stop, s.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	go (&copier{Stream: s, rest: s.Extents}).run()
 	return s
@@ -149,11 +150,5 @@ func (c *Chunk) Return() {
 	if c.pooled != nil {
 		c.stream.pool().put(c.pooled)
 	}
-	giveBack(c.stream.limits[:])
-}
-
-func giveBack(limits []tickets) {
-	for _, t := range limits {
-		<-t
-	}
+	c.held.giveBack()
 }
