@@ -25,7 +25,8 @@ type PinnedDeviceMemory interface {
 	HostAllocator() HostAllocator
 }
 
-// HostAllocator supplies staging chunks. They are freed when the last region that uses them is closed.
+// HostAllocator supplies staging chunks. They are freed when the last region that uses them is closed. One that an
+// operation still holds then is freed when that ends, which may be after [Region.Close] has returned.
 type HostAllocator interface {
 	AllocHost(size int) ([]byte, error)
 	FreeHost(chunk []byte) error

@@ -130,7 +130,7 @@ func (k *copier) acquire(wait bool) *Chunk {
 	c, n := &Chunk{stream: k.Stream, held: h, loans: 1}, k.nextLen()
 	if k.source != nil && k.pool().allocator == (heap{}) { // a chunk would be no better
 		c.bytes = k.source[k.acquired:][:n]
-	} else if c.pooled, k.failure = k.pool().get(); k.failure != nil {
+	} else if c.pooled, k.failure = k.Extents[0].Device.chunk(); k.failure != nil {
 		h.giveBack()
 		return nil
 	} else if c.bytes = c.pooled[:n]; k.source != nil {

@@ -73,6 +73,15 @@ func (d *Device) copy(host []byte, offset int64, toDevice bool) error {
 	return nil
 }
 
+// chunk counts as a copy, so that the allocator is asked for nothing once its regions have closed.
+func (d *Device) chunk() ([]byte, error) {
+	if !d.enter() {
+		return nil, fault.Closed("region")
+	}
+	defer d.copies.Done()
+	return d.pool.get()
+}
+
 func (d *Device) enter() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

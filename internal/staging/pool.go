@@ -134,7 +134,7 @@ func (p *pool) get() (chunk []byte, err error) {
 		return chunk, nil
 	}
 	if chunk, err = p.allocator.AllocHost(ChunkLen); err == nil && len(chunk) < ChunkLen {
-		err = fmt.Errorf("AllocHost gave %d bytes of %d", len(chunk), ChunkLen)
+		err = errors.Join(fmt.Errorf("AllocHost gave %d bytes of %d", len(chunk), ChunkLen), p.allocator.FreeHost(chunk))
 	}
 	return chunk, err
 }
