@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 // device is a fabric.DeviceMemory whose copies take a time of the fake clock.
 type device struct {
+	mu     sync.Mutex // a peer's accesses may overlap
 	memory []byte
 	delay  time.Duration
 	err    error
@@ -25,11 +27,15 @@ func (d *device) Size() int64 { return int64(len(d.memory)) }
 
 func (d *device) ReadAt(p []byte, offset int64) (int, error) {
 	time.Sleep(d.delay)
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return copy(p, d.memory[offset:]), d.err
 }
 
 func (d *device) WriteAt(p []byte, offset int64) (int, error) {
 	time.Sleep(d.delay)
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return copy(d.memory[offset:], p), d.err
 }
 

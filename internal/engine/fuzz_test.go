@@ -32,8 +32,8 @@ func (p *program) next() byte {
 func choose[T any](p *program, from ...T) T { return from[int(p.next())%len(from)] }
 
 const (
-	targetSize           = 40_000
-	writableKey, readKey = 1, 2
+	targetSize                      = 40_000
+	writableKey, readKey, deviceKey = 1, 2, 3
 )
 
 // number is mostly one that means something to the engine.
@@ -46,7 +46,10 @@ func (p *program) number() uint64 {
 func (p *program) frame(kind wire.Kind) wire.Header {
 	h := wire.Header{Kind: kind, Flags: wire.Flags(p.next()), Size: p.number(), ID: uint64(p.next() % 12)}
 	if kind >= wire.Write && kind <= wire.Atomic {
-		h.NPieces, h.Pieces[0] = 1, wire.Piece{Key: choose[uint64](p, writableKey, readKey, 3), Addr: p.number(), Len: h.Size}
+		h.NPieces, h.Pieces[0] = 1, wire.Piece{Key: choose[uint64](p, writableKey, readKey, deviceKey, 4), Addr: p.number(), Len: h.Size}
+	}
+	if p.next()%4 == 1 {
+		h.Flags = choose(p, wire.Paced, 0)
 	}
 	if kind == wire.Read {
 		h.Size = 0
@@ -80,6 +83,7 @@ type victim struct {
 	ep      *fabric.Endpoint
 	peer    av.Addr
 	buffers []*buffer
+	remote  fabric.Remote // of a device
 
 	frames, transfer, size, offset uint64 // what the peer has sent
 }
@@ -95,6 +99,11 @@ func newBuffer(size int) *buffer { return &buffer{memory: bytes.Clone(poisons[:s
 func (b *buffer) inside() []byte { return b.memory[guardLen : len(b.memory)-guardLen] }
 func (b *buffer) guardsHold() bool {
 	return isPoisoned(b.memory[:guardLen]) && isPoisoned(b.memory[len(b.memory)-guardLen:])
+}
+
+// device returns one that has b's memory, and may be slow or broken.
+func (p *program) device(b *buffer) *device {
+	return &device{memory: b.inside(), delay: choose(p, 0, time.Millisecond, time.Second), err: choose(p, nil, nil, nil, io.ErrClosedPipe)}
 }
 
 // FuzzSink feeds the engine any stream of frames, among operations of its own. It must not panic,
@@ -135,7 +144,9 @@ func endure(t *testing.T, p program) {
 	must(d.Register(writable.inside(), fabric.RegionAttr{RemoteRead: true, RemoteWrite: true, Key: writableKey}))
 	must(d.Register(readOnly.inside(), fabric.RegionAttr{RemoteRead: true, Key: readKey}))
 
+	onDevice := newBuffer(targetSize)
 	v := &victim{T: t}
+	v.remote = must(d.RegisterDevice(p.device(onDevice), fabric.RegionAttr{RemoteRead: true, RemoteWrite: true, Key: deviceKey})).Remote()
 	attr := fabric.EndpointAttr{PeerBytes: 50_000, PeerEnvelopes: choose(&p, 16, 2)}
 	if hints.Type == fabric.MSG {
 		ep, _, err := d.Dial(ctx, "mock://peer", nil, attr)
@@ -160,7 +171,7 @@ func endure(t *testing.T, p program) {
 			t.Errorf("a buffer was never returned, or was written to afterwards (returned: %v)", b.returned)
 		}
 	}
-	if !writable.guardsHold() || !isPoisoned(readOnly.memory) {
+	if !writable.guardsHold() || !onDevice.guardsHold() || !isPoisoned(readOnly.memory) {
 		t.Error("the peer wrote where it may not")
 	}
 }
@@ -177,7 +188,11 @@ func (v *victim) connect(p *program) {
 }
 
 func (v *victim) step(p *program) {
-	switch choice := p.next() % 32; {
+	switch choice := p.next() % 36; {
+	case choice == 32:
+		v.send(p, p.frame(wire.Proceed))
+	case choice > 32:
+		v.pace(p)
 	case choice < 17:
 		kind := wire.Message + wire.Kind(choice)
 		if kind > wire.Payload {
@@ -205,6 +220,36 @@ func (v *victim) step(p *program) {
 	default:
 		run := v.shortFrames(p)
 		mock.do(func() { mock.present(run, false) })
+	}
+}
+
+// pace begins a transfer that a device may pace, and guesses the frames that go on with it. Chance alone seldom gets so far.
+func (v *victim) pace(p *program) {
+	b := newBuffer(choose(p, 8, 20_000))
+	size, kind := uint64(len(b.inside())), choose(p, fabric.OpRecv, fabric.OpRead, fabric.OpWrite, fabric.OpSend)
+	v.start(b, &fabric.Op{Kind: kind, Peer: v.peer, Remote: v.remote, Spans: spansOf(v.ep.Domain(), p.device(b))})
+	synctest.Wait()
+	id := mock.frames()
+	switch kind {
+	case fabric.OpRecv:
+		v.send(p, wire.Header{Kind: wire.RequestToSend, Size: size})
+		v.send(p, wire.Header{Kind: wire.Payload, ID: v.frames, Tag: 1, Size: size})
+	case fabric.OpRead:
+		v.send(p, wire.Header{Kind: wire.Response, ID: id, Size: size})
+	default:
+		if kind == fabric.OpSend {
+			v.send(p, wire.Header{Kind: wire.ClearToSend, Flags: wire.Paced, ID: id, Size: size})
+			synctest.Wait()
+			id = mock.frames()
+		}
+		v.send(p, wire.Header{Kind: wire.Proceed, ID: id, Size: size})
+		synctest.Wait()
+		v.send(p, wire.Header{Kind: wire.Proceed, Flags: choose(p, wire.Answer, 0), ID: id, Size: size})
+		return
+	}
+	if synctest.Wait(); p.next()%4 < 3 {
+		v.offset = size
+		v.send(p, wire.Header{Kind: wire.Chunk, ID: v.transfer, Size: size})
 	}
 }
 
@@ -244,11 +289,20 @@ func (v *victim) post(p *program) {
 		fabric.Op{Kind: fabric.OpWrite}, fabric.Op{Kind: fabric.OpWrite, Flags: fabric.Local | fabric.RemoteData},
 		fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek | fabric.Claim}, fabric.Op{Kind: fabric.OpRecv, Flags: fabric.Peek | fabric.Discard},
 		fabric.Op{Kind: fabric.OpFetchAtomic, Atomic: fabric.AtomicRead, Datatype: fabric.Uint8, Result: b.inside()})
-	op.Buf, op.Token = b.inside(), b
+	if op.Buf = b.inside(); p.next()%2 == 1 {
+		op.Buf, op.Spans = nil, spansOf(v.ep.Domain(), p.device(b))
+	}
+	if p.next()%2 == 1 {
+		op.Remote = v.remote
+	}
 	if op.Kind != fabric.OpRecv || p.next()%2 == 1 {
 		op.Peer = v.peer
 	}
-	if v.ep.Post(&op) == nil {
+	v.start(b, &op)
+}
+
+func (v *victim) start(b *buffer, op *fabric.Op) {
+	if op.Token = b; v.ep.Post(op) == nil {
 		b.multi = op.Flags&fabric.MultiRecv != 0
 		v.buffers = append(v.buffers, b)
 	}

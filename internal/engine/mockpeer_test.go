@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"testing/synctest"
 
 	"github.com/go-ofi/gofabric/internal/driver"
 	"github.com/go-ofi/gofabric/internal/engine"
@@ -70,6 +71,16 @@ func (m *mockPeer) present(b []byte, windows bool) {
 
 // say presents a frame that has no payload.
 func (m *mockPeer) say(h wire.Header) { m.do(func() { m.present(h.Append(nil), false) }) }
+
+// frames returns how many the engine has sent on the link.
+func (m *mockPeer) frames() uint64 {
+	sent := make(chan uint64, 1)
+	m.do(func() { sent <- m.sink.(interface{ LastSent() uint64 }).LastSent() })
+	if synctest.Wait(); len(sent) == 0 {
+		return 0
+	}
+	return <-sent
+}
 
 // makeRoom ends all that is Pending, and a spell of being Full.
 func (m *mockPeer) makeRoom() {
