@@ -119,7 +119,7 @@ func TestCreditGrowsToThePathWithinTheCap(t *testing.T) {
 		for range 20 {
 			w.Ask(limit)
 			w.Grant(true)
-			if w.Spend(Amount{Messages: 1, Bytes: w.Left().Bytes}); w.Turned() {
+			if w.Spend(Amount{Messages: 1, Bytes: w.Left().Bytes}); w.Turned(0) {
 				w.Grow(inFlight)
 			}
 		}
