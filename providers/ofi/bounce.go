@@ -14,6 +14,8 @@ import (
 const (
 	bounceSize     = 8 << 10
 	bouncesPerSlab = 16
+	// cheapCopy is the size up to which a copy costs less than a pin, so that other providers get one too.
+	cheapCopy = 2 << 10
 
 	outgoing = libfabric.Send | libfabric.Write
 	incoming = libfabric.Recv | libfabric.Read
@@ -24,7 +26,7 @@ type bounceBuffer struct {
 	region libfabric.Region
 }
 
-// bounces is an endpoint's registered buffers.
+// bounces is an endpoint's buffers, which are registered if C demands that.
 type bounces struct {
 	slabs []bounceBuffer
 	free  []*bounceBuffer
@@ -36,7 +38,10 @@ func (b *bounces) take(e *endpoint) (*bounceBuffer, error) {
 		if err != nil {
 			return nil, err
 		}
-		region, err := e.domain.register(mem, outgoing|incoming, 0, e)
+		var region libfabric.Region
+		if e.domain.attrs.RegisterLocal {
+			region, err = e.domain.register(mem, outgoing|incoming, 0, e)
+		}
 		if err != nil {
 			return nil, errors.Join(err, unmapMemory(mem))
 		}
@@ -84,18 +89,18 @@ func (o *operation) expose() (err error) {
 	}
 	o.exposed, r.Memory = true, mem
 	if !d.attrs.RegisterLocal {
-		o.pin.Pin(&mem[0])
-		return nil
-	}
-	if within := d.regionAround(mem, o.ep); within != nil {
+		if len(mem) > cheapCopy || o.landsLate() {
+			o.pin.Pin(&mem[0])
+			return nil
+		}
+	} else if within := d.regionAround(mem, o.ep); within != nil {
 		r.Region = within.c
 		return nil
 	}
 	if len(mem) <= bounceSize {
-		if o.bounce, err = o.ep.bounces.take(o.ep); err != nil {
+		if err = o.takeBounce(len(mem)); err != nil {
 			return err
 		}
-		r.Memory, r.Region = o.bounce.mem[:len(mem)], o.bounce.region
 		if !o.fills() || o.kind() >= driver.OpAtomic {
 			copy(r.Memory, mem)
 		}
@@ -111,6 +116,13 @@ func (o *operation) expose() (err error) {
 	return err
 }
 
+func (o *operation) takeBounce(size int) (err error) {
+	if o.bounce, err = o.ep.bounces.take(o.ep); err == nil {
+		o.request.Memory, o.request.Region = o.bounce.mem[:size], o.bounce.region
+	}
+	return err
+}
+
 // conceal undoes expose, once C has let go.
 func (o *operation) conceal() {
 	if !o.exposed {
@@ -119,8 +131,9 @@ func (o *operation) conceal() {
 	o.deregister()
 	if o.bounce != nil {
 		o.ep.bounces.free = append(o.ep.bounces.free, o.bounce)
+	} else {
+		o.pin.Unpin()
 	}
-	o.pin.Unpin()
 	o.exposed, o.bounce, o.request.Memory, o.request.Region = false, nil, nil, libfabric.Region{}
 }
 

@@ -162,7 +162,8 @@ func (e *endpoint) read() int {
 		e.failure = err
 	}
 	for i := range n {
-		r := e.c.Result(i)
+		var r libfabric.Result
+		e.c.Result(i, &r)
 		var o *operation
 		if number := e.contexts.Number(&r); number >= 0 && number < len(e.operations) && e.operations[number].state == inC {
 			o = e.operations[number]
@@ -235,7 +236,7 @@ func (e *endpoint) closeC() {
 	e.c = nil
 	d.detach(e)
 	for _, o := range e.operations {
-		if o.state == inC && o.kind() == driver.OpRead && d.local {
+		if o.state == inC && o.landsLate() {
 			abandon(o.scratch)
 			o.scratch = nil
 		}

@@ -68,6 +68,9 @@ func (o *operation) fills() bool {
 	return k.Receives() || k == driver.OpRead || k >= driver.OpFetchAtomic
 }
 
+// landsLate reports whether the peer may write the operation's memory even after the endpoint has closed.
+func (o *operation) landsLate() bool { return o.kind() == driver.OpRead && o.ep.domain.local }
+
 func (e *endpoint) newOperation() *operation {
 	if n := len(e.spare); n > 0 {
 		o := e.spare[n-1]
@@ -79,21 +82,30 @@ func (e *endpoint) newOperation() *operation {
 	return o
 }
 
+// describe starts the request afresh. It goes field by field, since a copy of a temporary stalls on the stores that built it.
+func (o *operation) describe(kind driver.OpKind, size int, tag uint64) {
+	r := &o.request
+	r.Kind, r.Flags, r.Len, r.Pieces = kind, libfabric.Completion, size, nil
+	r.Tag, r.Ignore, r.Data = tag, 0, 0
+}
+
+// enrol gives o its place in the order, and says where it is to be reported.
+func (o *operation) enrol(p *peer, flags driver.Flags, call *driver.Call, token any) {
+	o.ep.serial++
+	o.state, o.serial, o.peer = queued, o.ep.serial, p
+	o.flags, o.token, o.call = flags, token, call
+	if call != nil {
+		call.Handle = o
+	}
+}
+
 // accept copies what is needed of op, which is valid only during Post.
 func (o *operation) accept(op *driver.Op, p *peer) {
-	e := o.ep
-	e.serial++
-	o.state, o.serial, o.peer = queued, e.serial, p
-	o.flags, o.token, o.call = op.Flags, op.Token, op.Call
-	if op.Call != nil {
-		op.Call.Handle = o
-	}
-	o.request = libfabric.Request{Kind: op.Kind, Flags: libfabric.Completion, Context: o.request.Context, Tag: op.Tag, Len: op.Len}
-
-	lateWrite := op.Kind == driver.OpRead && e.domain.local
+	o.describe(op.Kind, op.Len, op.Tag)
+	o.enrol(p, op.Flags, op.Call, op.Token)
 	// C lets go of memory only when it has finished, so a call that is to leave sooner must not lend its own.
 	mayLeave := op.Call != nil && !op.Kind.Receives() && op.Len <= injectSize
-	o.staged = op.Vec != nil || op.Flags&driver.Inject != 0 || op.Kind >= driver.OpAtomic || lateWrite || mayLeave
+	o.staged = op.Vec != nil || op.Flags&driver.Inject != 0 || op.Kind >= driver.OpAtomic || o.landsLate() || mayLeave
 	switch {
 	case !o.staged:
 		o.buf = op.Buf

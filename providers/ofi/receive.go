@@ -27,7 +27,7 @@ func (e *endpoint) postReceive(op *driver.Op) error {
 		return err
 	}
 	o.accept(op, p)
-	o.request.Tag, o.request.Ignore = op.Tag&^op.Ignore, op.Ignore&^e.domain.attrs.UnusedTagBits // CXI refuses those bits
+	o.match(op.Tag, op.Ignore)
 	e.stats.RxPosted++
 	if op.Flags&peekFlags != 0 {
 		err = o.setPeekFlags()
@@ -43,6 +43,10 @@ func (e *endpoint) postReceive(op *driver.Op) error {
 		o.withdraw(fault.Closed("endpoint"))
 	}
 	return nil
+}
+
+func (o *operation) match(tag, ignore uint64) {
+	o.request.Tag, o.request.Ignore = tag&^ignore, ignore&^o.ep.domain.attrs.UnusedTagBits // CXI refuses those bits
 }
 
 // operationFor returns a fresh operation, or for a claim the one whose context C knows the message by.
@@ -149,7 +153,11 @@ func (e *endpoint) finishReceive(o *operation, r *libfabric.Result, err error) {
 		e.stats.BytesReceived += uint64(r.Len + r.Overflow)
 	}
 	if entry := e.attr.Rx.Complete(o.call, o.flags, e.wrap(o, err)); entry != nil {
-		entry.Token, entry.Flags, entry.Source = o.token, o.kind().EntryFlags(), cmp.Or(o.peer, e.sender(r)).handle()
+		from := o.peer
+		if from == nil {
+			from = e.sender(r)
+		}
+		entry.Token, entry.Flags, entry.Source = o.token, o.kind().EntryFlags(), from.handle()
 		if matched {
 			describeArrival(entry, r)
 		}

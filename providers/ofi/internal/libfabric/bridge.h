@@ -67,8 +67,17 @@ struct gf_batch {
 	char detail[128];
 };
 
-ssize_t gf_post(struct fid_ep *ep, const struct gf_request *r);
-ssize_t gf_read(struct fid_cq *cq, int with_sources, struct gf_batch *b);
+// gf_path is all that a post or a poll needs. They take its address as a number, since cgo would check a pointer each time.
+struct gf_path {
+	struct fid_ep *ep;
+	struct fid_cq *cq;
+	int with_sources;
+	struct gf_request request;
+	struct gf_batch batch;
+};
+
+ssize_t gf_post(uintptr_t path);
+ssize_t gf_read(uintptr_t path);
 int gf_trywait(struct fid_fabric *fabric, struct fid *fid);
 
 #endif

@@ -28,21 +28,15 @@ type Endpoint struct {
 	cq     *C.struct_fid_cq
 	av     *C.struct_fid_av
 	served *C.struct_fid_cntr // see Served
-
-	request     *C.struct_gf_request
-	batch       *C.struct_gf_batch
-	withSources C.int
+	path   *C.struct_gf_path
 }
 
 // OpenEndpoint opens, binds and enables an endpoint. A connected one needs events, and the others nil.
 // Without sleeps, it gets no wait object.
 func (d *Domain) OpenEndpoint(info *Info, events *EventQueue, sleeps bool) (*Endpoint, error) {
-	e := &Endpoint{
-		request: (*C.struct_gf_request)(C.calloc(1, C.sizeof_struct_gf_request)),
-		batch:   (*C.struct_gf_batch)(C.calloc(1, C.sizeof_struct_gf_batch)),
-	}
+	e := &Endpoint{path: (*C.struct_gf_path)(C.calloc(1, C.sizeof_struct_gf_path))}
 	if events == nil && info.Caps&Source != 0 {
-		e.withSources = 1
+		e.path.with_sources = 1
 	}
 	err := e.openCQ(d, info, sleeps)
 	if err == nil {
@@ -61,6 +55,7 @@ func (d *Domain) OpenEndpoint(info *Info, events *EventQueue, sleeps bool) (*End
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	e.path.ep, e.path.cq = e.c, e.cq
 	return e, nil
 }
 
@@ -70,7 +65,7 @@ func (e *Endpoint) openCQ(d *Domain, info *Info, sleeps bool) error {
 	size := min(min(info.TxSize, largest)+min(info.RxSize, largest), largest)
 	attr := C.struct_fi_cq_attr{size: C.size_t(size), format: C.FI_CQ_FORMAT_TAGGED, wait_obj: C.FI_WAIT_FD}
 	if info.Caps&Tagged == 0 { // a provider without tags may lack their format, as verbs does in 1.17
-		attr.format, e.batch.untagged = C.FI_CQ_FORMAT_DATA, 1
+		attr.format, e.path.batch.untagged = C.FI_CQ_FORMAT_DATA, 1
 	}
 	var cq *C.struct_fid_cq
 	hasFD := sleeps && C.fi_cq_open(d.c, &attr, &cq, nil) == 0
@@ -133,10 +128,9 @@ func (e *Endpoint) Close() (err error) {
 	if e.cq != nil {
 		err = cmp.Or(err, closeFID(&e.cq.fid))
 	}
-	request, batch := e.request, e.batch
+	path := e.path
 	*e = Endpoint{}
-	C.free(unsafe.Pointer(request))
-	C.free(unsafe.Pointer(batch))
+	C.free(unsafe.Pointer(path))
 	return err
 }
 

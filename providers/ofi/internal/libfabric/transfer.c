@@ -59,7 +59,10 @@ static ssize_t post(struct fid_ep *ep, const struct gf_request *r) {
 // Go's scheduler interrupts threads with a signal, which some providers pass on as EINTR.
 static ssize_t again_if_interrupted(ssize_t result) { return result == -FI_EINTR ? -FI_EAGAIN : result; }
 
-ssize_t gf_post(struct fid_ep *ep, const struct gf_request *r) { return again_if_interrupted(post(ep, r)); }
+ssize_t gf_post(uintptr_t path) {
+	struct gf_path *p = (struct gf_path *)path;
+	return again_if_interrupted(post(p->ep, &p->request));
+}
 
 static ssize_t read_failure(struct fid_cq *cq, struct gf_batch *b) {
 	struct fi_cq_err_entry e = {0};
@@ -86,9 +89,12 @@ static void widen(struct gf_batch *b, ssize_t n) {
 	}
 }
 
-ssize_t gf_read(struct fid_cq *cq, int with_sources, struct gf_batch *b) {
+ssize_t gf_read(uintptr_t path) {
+	struct gf_path *p = (struct gf_path *)path;
+	struct fid_cq *cq = p->cq;
+	struct gf_batch *b = &p->batch;
 	b->err = 0;
-	ssize_t n = with_sources ? fi_cq_readfrom(cq, b->entries, GF_BATCH, b->sources) : fi_cq_read(cq, b->entries, GF_BATCH);
+	ssize_t n = p->with_sources ? fi_cq_readfrom(cq, b->entries, GF_BATCH, b->sources) : fi_cq_read(cq, b->entries, GF_BATCH);
 	if (b->untagged)
 		widen(b, n);
 	if (n == -FI_EAVAIL)

@@ -104,7 +104,7 @@ var datatypes = [...]uint32{
 
 // Post starts r, and returns zero if C has accepted it.
 func (e *Endpoint) Post(r *Request) Errno {
-	c := e.request
+	c := &e.path.request
 	c.kind, c.flags, c.context, c.peer = kinds[r.Kind], C.uint64_t(r.Flags), r.Context.p, C.fi_addr_t(r.Peer)
 	c.tag, c.ignore, c.data = C.uint64_t(r.Tag), C.uint64_t(r.Ignore), C.uint64_t(r.Data)
 	c.len, c.desc, c.piece_count = C.size_t(r.Len), r.Region.desc, C.size_t(len(r.Pieces))
@@ -117,7 +117,7 @@ func (e *Endpoint) Post(r *Request) Errno {
 	if r.Kind >= driver.OpAtomic {
 		c.op, c.datatype, c.elements = atomicOps[r.Atomic], datatypes[r.Datatype], C.size_t(r.Len/r.Datatype.Size())
 	}
-	result := C.gf_post(e.c, c)
+	result := C.gf_post(C.uintptr_t(uintptr(unsafe.Pointer(e.path))))
 	c.buf = nil // it must not outlive the pin
 	return Errno(-result)
 }
@@ -157,22 +157,22 @@ type Result struct {
 
 // Read makes progress, and returns how many results are ready for Result until the next call.
 func (e *Endpoint) Read() (int, error) {
-	n := C.gf_read(e.cq, e.withSources, e.batch)
-	return int(max(n, 0)), check("fi_cq_read", n)
+	n := C.gf_read(C.uintptr_t(uintptr(unsafe.Pointer(e.path))))
+	if n < 0 {
+		return 0, check("fi_cq_read", n)
+	}
+	return int(n), nil
 }
 
-// Result returns one of those that Read has counted.
-func (e *Endpoint) Result(i int) Result {
-	b := e.batch
+// Result fills r, which is zero, with one of those that Read has counted.
+func (e *Endpoint) Result(i int, r *Result) {
+	b := &e.path.batch
 	c := &b.entries[i]
-	r := Result{
-		context: uintptr(c.context), Flags: Flags(c.flags), Len: int(c.len), Tag: uint64(c.tag), Data: uint64(c.data), Source: NoAddr,
-	}
-	if e.withSources != 0 {
+	r.context, r.Flags, r.Len, r.Tag, r.Data = uintptr(c.context), Flags(c.flags), int(c.len), uint64(c.tag), uint64(c.data)
+	if r.Source = NoAddr; e.path.with_sources != 0 {
 		r.Source = Addr(b.sources[i])
 	}
 	if b.err != 0 {
 		r.Err, r.Overflow, r.ProviderErrno, r.Detail = Errno(b.err), int(b.overflow), int(b.prov_errno), C.GoString(&b.detail[0])
 	}
-	return r
 }
