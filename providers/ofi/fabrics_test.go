@@ -89,6 +89,26 @@ func TestFabricWritesTheLastByteLast(t *testing.T) {
 	})
 }
 
+func TestFabricDoubleRefusesTheLastByte(t *testing.T) {
+	onFabrics(t, func(t *testing.T, provider string) {
+		const refused = 0xEA // see testdata/double.c
+		h := fabric.Hints{Provider: provider}
+		a, b := open(t, h, fabric.EndpointAttr{PeerTimeout: 3 * time.Second}), open(t, h, fabric.EndpointAttr{})
+		a.aimAt(b.Name())
+		target := b.region(3, fabric.RegionAttr{Watch: true})
+		a.post(fabric.Op{Kind: fabric.OpWrite, Buf: []byte{1, 1, refused}, Remote: target.Remote()})
+		a.post(fabric.Op{Kind: fabric.OpSend, Buf: []byte("behind it")})
+		for range 2 {
+			if entry := a.next(a.TxCQ()); !errors.Is(entry.Err, fabric.ErrUnreachable) {
+				t.Errorf("the %v gave %v", entry.Flags, entry.Err)
+			}
+		}
+		if tell(a, b, "afterwards"); !bytes.Equal(target.Bytes(), []byte{1, 1, 0}) {
+			t.Errorf("the region has %v", target.Bytes())
+		}
+	})
+}
+
 // A job's group opens a second endpoint in its program's domain.
 func TestFabricRegionsOutliveAnotherEndpoint(t *testing.T) {
 	onFabrics(t, func(t *testing.T, provider string) {

@@ -101,6 +101,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	i->caps = h->caps;
 	i->tx_attr->msg_order = i->rx_attr->msg_order = h->tx_attr->msg_order;
 	i->tx_attr->rma_iov_limit = 1;
+	i->tx_attr->size = SIZE_MAX; // as PSM3 has it, where no test can let a peer time out
 	i->ep_attr->mem_tag_format = 0xAAAAAAAAAAAAAAAA & m->tags;
 	i->ep_attr->max_order_raw_size = i->ep_attr->max_order_war_size = 0;
 	i->ep_attr->max_order_waw_size = m->ordered_write;
@@ -272,13 +273,18 @@ static ssize_t on_readmsg(struct fid_ep *f, const struct fi_msg_rma *given, uint
 	return fi_readmsg(ep->real, &m, flags);
 }
 
-// on_writemsg lets sends and reads pass the write, and later writes too unless their order was asked for.
+enum { REFUSED = 0xEA };
+
+// on_writemsg lets sends and reads pass the write, and later writes too unless their order was asked for. It never
+// has room for a write of just the byte REFUSED, which stands for a peer that has gone since the last one.
 static ssize_t on_writemsg(struct fid_ep *f, const struct fi_msg_rma *given, uint64_t flags) {
 	struct ep *ep = (struct ep *)f;
 	if (flags & FI_REMOTE_CQ_DATA && !ep->model->data_in_writes)
 		return -FI_EBADFLAGS;
 	if (!may_use(ep, given->msg_iov, given->iov_count, given->desc, FI_WRITE) || given->rma_iov_count != 1)
 		return -FI_EINVAL;
+	if (given->iov_count && given->msg_iov->iov_len == 1 && *(uint8_t *)given->msg_iov->iov_base == REFUSED)
+		return -FI_EAGAIN;
 	struct write *w, **at = &ep->writes;
 	*NEW(w) = (struct write){.msg = *given, .flags = flags};
 	aim(ep, &w->msg, &w->to);
@@ -461,9 +467,14 @@ static int trywait(struct fid_fabric *f, struct fid **fids, int count) {
 	return fi_trywait(((struct fabric *)f)->real, &inner, 1);
 }
 
+static bool is_set(const char *name, const char *value) { return getenv(name) && !strcmp(getenv(name), value); }
+
+// fi_fabric demands that what would be unsafe beside Go is turned off, here and in the providers that have no double.
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context) {
 	static struct fi_ops ops = {sizeof ops, .close = close_fabric};
 	static struct fi_ops_fabric calls = {sizeof calls, .domain = open_domain, .trywait = trywait};
+	if (!is_set("FI_MR_CACHE_MAX_COUNT", "0") || !is_set("UCX_RCACHE_ENABLE", "n") || !is_set("FI_EFA_ENABLE_SHM_TRANSFER", "0"))
+		return -FI_EINVAL;
 	struct fi_info *tcp = beneath();
 	struct fid_fabric *inner;
 	struct fabric *f;
