@@ -35,6 +35,7 @@ func TestBadOptions(t *testing.T) {
 		"-time -1s":          "above zero",
 		"core":               "unexpected argument",
 		"-publish -run core": "its own rows",
+		"-verbs -ofi":        "give one",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", args, err, want)

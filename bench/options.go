@@ -27,6 +27,7 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	filter := flags.String("run", "", "measure only the rows whose names match this `regexp`")
+	bridged := flags.Bool("ofi", false, "measure the ofi provider, beside the C libfabric that it runs on")
 	peers := flags.Bool("peers", true, "measure the peers and baselines too")
 	flags.StringVar(&o.against, "against", "", "measure the checkout in this `folder` too, as \"before\"")
 	flags.IntVar(&o.rounds, "rounds", defaultRounds, fmt.Sprintf("runs of each contender in each row; %d with -publish", publishedRounds))
@@ -49,13 +50,18 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q; -run picks rows, and -peers=false needs its equals sign", flags.Arg(0))
 	case o.rounds < 1 || o.span <= 0:
 		return o, errors.New("-rounds and -time must be above zero")
-	case o.publish && (*filter != "" || !*peers || o.against != "" || o.verbs):
-		return o, errors.New("-publish has its own rows and peers, so it cannot go with -run, -peers=false, -against or -verbs")
+	case o.publish && (*filter != "" || !*peers || o.against != "" || o.verbs || *bridged):
+		return o, errors.New("-publish has its own rows and peers, so it cannot go with -run, -peers=false, -against, -verbs or -ofi")
+	case o.verbs && *bridged:
+		return o, errors.New("-verbs and -ofi need different networks, so give one")
 	}
 	all := catalogue()
-	if o.verbs {
+	switch {
+	case o.verbs:
 		all = []section{verbs()}
-	} else if o.publish {
+	case *bridged:
+		all = []section{ofi()}
+	case o.publish:
 		all = published()
 	}
 	if o.publish && !given(flags, "rounds") {
