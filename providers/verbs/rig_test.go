@@ -48,21 +48,23 @@ func (p *riggedProvider) Discover(context.Context, driver.Hints) ([]driver.Info,
 }
 
 func (p *riggedProvider) OpenDomain(info driver.Info, a driver.DomainAttr) (driver.Domain, error) {
+	return engine.NewDomain(info, a, p)
+}
+
+func (p *riggedProvider) OpenTransport(info driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
 	at, err := homeOf(info)
 	if err != nil {
 		return nil, err
 	}
-	return engine.NewDomain(info, a, opener(func(host link.Host) (link.Transport, error) {
-		domain, err := rdma.Open(at.device)
-		if err != nil {
-			return nil, err
-		}
-		if p.limit != nil {
-			p.limit(&domain.Device)
-		}
-		p.opened, err = newTransport(domain, at, host)
-		return p.opened, err
-	}))
+	domain, err := rdma.Open(at.device)
+	if err != nil {
+		return nil, err
+	}
+	if p.limit != nil {
+		p.limit(&domain.Device)
+	}
+	p.opened, err = newTransport(domain, at, host)
+	return p.opened, err
 }
 
 // node is an RDM endpoint in a domain of its own.
@@ -191,10 +193,4 @@ func collectGarbage(t *testing.T) {
 			}
 		}
 	})
-}
-
-type opener func(link.Host) (link.Transport, error)
-
-func (open opener) OpenTransport(_ driver.Info, _ driver.DomainAttr, host link.Host) (link.Transport, error) {
-	return open(host)
 }
