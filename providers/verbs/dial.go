@@ -38,7 +38,7 @@ func (t *transport) Dial(ctx context.Context, a link.DialAttr) (_ link.Link, ans
 	if err != nil {
 		return nil, answer, err
 	}
-	c, err := t.newConn(id, true)
+	c, err := t.newConn(id, true, a.PeerTimeout)
 	if err != nil {
 		return nil, answer, err
 	}

@@ -220,9 +220,37 @@ func TestRemovedDevice(t *testing.T) {
 	}
 }
 
-func TestAckTimeoutIsAccepted(t *testing.T) {
+func TestAckTimeout(t *testing.T) {
+	want := func(code int) {
+		t.Helper()
+		a, b := newNode(t, nil), newNode(t, nil)
+		a.reach(b)
+		for _, n := range []node{a, b} {
+			n.frozen(func() {
+				if got, err := n.onlyConn().qp.AckTimeout(); got != code || err != nil {
+					t.Errorf("the queue pair has %d (%v), want %d", got, err, code)
+				}
+			})
+		}
+	}
+	want(22) // 8 tries of 17 s outlast patience
+	t.Setenv(ackTimeoutSetting.Name, "21")
+	want(21)
 	t.Setenv(ackTimeoutSetting.Name, "32")
 	wantWords(t, refusal(fabric.Hints{}), ackTimeoutSetting.Name)
-	t.Setenv(ackTimeoutSetting.Name, "21")
-	newNode(t, nil).reach(newNode(t, nil))
+
+	for peerTimeout, code := range map[time.Duration]int{time.Millisecond: 17, 10 * time.Second: 18, time.Minute: 21, time.Hour: 22} {
+		if got := (tuning{}).ackTimeoutFor(peerTimeout); got != code {
+			t.Errorf("a PeerTimeout of %v gives %d, want %d", peerTimeout, got, code)
+		}
+	}
+}
+
+// InfiniBand and RoCE give a reason, iWARP an errno, and irdma's that of a reset.
+func TestEveryKindOfAbsentListener(t *testing.T) {
+	for _, status := range []int{noListener, -int(unix.ECONNREFUSED), -int(unix.ECONNRESET)} {
+		if err := eventFailure(rdma.Event{Kind: rdma.Rejected, Status: status}); !errors.Is(err, unix.ECONNREFUSED) {
+			t.Errorf("status %d gives %v", status, err)
+		}
+	}
 }

@@ -3,7 +3,6 @@
 package verbs
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-ofi/gofabric/internal/driver"
-	"github.com/go-ofi/gofabric/internal/fault"
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/internal/wire"
@@ -45,7 +43,7 @@ type conn struct {
 }
 
 // newConn gives id its queue pair and its receive buffers. The link then owns id, which is otherwise closed.
-func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
+func (t *transport) newConn(id *rdma.ID, dials bool, peerTimeout time.Duration) (*conn, error) {
 	t.loop.Lock()
 	defer t.loop.Unlock()
 	c := &conn{transport: t, id: id, maxTransfer: maxChunk}
@@ -56,11 +54,7 @@ func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 	if c.owed = t.recvDepth - 1; dials {
 		c.owed, c.credits = t.recvDepth, 1
 	}
-	if err := cmp.Or(t.trouble, t.setAckTimeout(id)); err != nil {
-		id.Close()
-		return nil, err
-	}
-	if err := c.openQueuePair(); err != nil {
+	if err := c.openQueuePair(peerTimeout); err != nil {
 		id.Close()
 		return nil, err
 	}
@@ -74,18 +68,12 @@ func (t *transport) newConn(id *rdma.ID, dials bool) (*conn, error) {
 	return c, nil
 }
 
-func (t *transport) setAckTimeout(id *rdma.ID) error {
-	if t.ackTimeout == 0 {
-		return nil
-	}
-	if err := id.SetAckTimeout(t.ackTimeout); err != nil {
-		return fault.Invalid("the kernel refuses %s: %w", ackTimeoutSetting.Name, err)
-	}
-	return nil
-}
-
-func (c *conn) openQueuePair() (err error) {
+func (c *conn) openQueuePair(peerTimeout time.Duration) (err error) {
 	t := c.transport
+	if t.trouble != nil {
+		return t.trouble
+	}
+	t.warnIf(c.id.SetAckTimeout(t.ackTimeoutFor(peerTimeout)), "verbs goes on with the kernel's time for a resend")
 	if c.queue, err = t.queueWithRoom(); err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type listener struct {
 	name     string
 	kind     driver.EndpointType
 	hostOnly bool // the user asked for loopback, which no RDMA device has
+	timeout  time.Duration
 	logger   *slog.Logger
 	stop     chan struct{}
 	stopped  chan struct{}
@@ -51,7 +52,7 @@ func listen(at home, kind driver.EndpointType, a driver.ListenAttr, offer func(l
 	}
 	l := &listener{
 		home: at, name: netaddr.Format(scheme, netip.AddrPortFrom(local.Addr(), id.Local().Port())),
-		kind: kind, hostOnly: source.Addr().IsLoopback(), logger: cmp.Or(a.Logger, slog.New(slog.DiscardHandler)),
+		kind: kind, timeout: a.Timeout, hostOnly: source.Addr().IsLoopback(), logger: cmp.Or(a.Logger, slog.New(slog.DiscardHandler)),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err = id.Listen(a.MaxHandshakes); err == nil {
@@ -103,7 +104,7 @@ func (l *listener) screen(e rdma.Event) *dial {
 	theirs, err := packet.DecodeHandshake(e.Data)
 	from := e.Dialler.Remote()
 	d := &dial{
-		id: e.Dialler, terms: e.Terms, kind: l.kind, peer: netaddr.Format(scheme, from),
+		id: e.Dialler, terms: e.Terms, kind: l.kind, timeout: l.timeout, peer: netaddr.Format(scheme, from),
 		theirs: link.Handshake{Handshake: theirs, Local: l.name},
 	}
 	reason := theirs.Mismatch(l.kind)
@@ -123,16 +124,18 @@ func (l *listener) screen(e rdma.Event) *dial {
 
 // dial is a link.Request.
 type dial struct {
-	id     *rdma.ID
-	terms  rdma.Terms
-	kind   driver.EndpointType
-	peer   string
-	theirs link.Handshake
+	id      *rdma.ID
+	terms   rdma.Terms
+	kind    driver.EndpointType
+	peer    string
+	theirs  link.Handshake
+	timeout time.Duration
 }
 
-func (d *dial) Peer() string              { return d.peer }
-func (d *dial) Data() []byte              { return d.theirs.Data }
-func (d *dial) Handshake() link.Handshake { return d.theirs }
+func (d *dial) Peer() string                   { return d.peer }
+func (d *dial) Data() []byte                   { return d.theirs.Data }
+func (d *dial) Handshake() link.Handshake      { return d.theirs }
+func (d *dial) SetPeerTimeout(t time.Duration) { d.timeout = t }
 
 func (d *dial) Reject(data []byte) error { return d.reject(wire.Handshake{Type: d.kind, Data: data}) }
 
@@ -164,7 +167,7 @@ func (d *dial) Accept(to link.Transport, h wire.Handshake) (link.Link, error) {
 		return nil, err
 	}
 	defer t.leave()
-	c, err := t.newConn(d.id, false)
+	c, err := t.newConn(d.id, false, d.timeout)
 	if err != nil {
 		return nil, err
 	}

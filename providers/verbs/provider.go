@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/go-ofi/gofabric/internal/connreq"
 	"github.com/go-ofi/gofabric/internal/driver"
@@ -12,6 +13,7 @@ import (
 	"github.com/go-ofi/gofabric/internal/link"
 	"github.com/go-ofi/gofabric/internal/netaddr"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
+	"github.com/go-ofi/gofabric/providers/verbs/internal/rdma"
 )
 
 func init() {
@@ -79,7 +81,11 @@ func (provider) OpenTransport(info driver.Info, _ driver.DomainAttr, host link.H
 	if err != nil {
 		return nil, err
 	}
-	return openTransport(at, host)
+	domain, err := rdma.Open(at.device)
+	if err != nil {
+		return nil, fmt.Errorf("opening RDMA device %s: %w", at.device, fault.Remedy(err))
+	}
+	return newTransport(domain, at, host)
 }
 
 func (provider) Listen(info driver.Info, a driver.ListenAttr, offer func(connreq.Pending)) (driver.Listener, error) {

@@ -14,7 +14,7 @@ var (
 	sharedSetting = settings.Setting{Name: "FI_VERBS_USE_SRQ", Type: settings.TypeBoolean,
 		Usage: "Let a domain's connections share receive buffers, where the device can (default: yes)"}
 	ackTimeoutSetting = settings.Setting{Name: "FI_VERBS_ACK_TIMEOUT", Type: settings.TypeInteger,
-		Usage: "The adapter resends after 4.096 us times 2 to this power, from 1 to 31, and gives up after 8 tries (default: the kernel's)"}
+		Usage: "The adapter resends after 4.096 us times 2 to this power, from 1 to 31, and gives up after 8 tries (default: to suit PeerTimeout)"}
 	tosSetting = settings.Setting{Name: "FI_VERBS_TOS", Type: settings.TypeInteger,
 		Usage: "The type of service, from 0 to 255, which on RoCE picks the traffic class, such as 106 for DSCP 26 (default: the kernel's)"}
 

@@ -75,14 +75,6 @@ type completions struct {
 	armed bool
 }
 
-func openTransport(at home, host link.Host) (link.Transport, error) {
-	domain, err := rdma.Open(at.device)
-	if err != nil {
-		return nil, fmt.Errorf("opening RDMA device %s: %w", at.device, fault.Remedy(err))
-	}
-	return newTransport(domain, at, host)
-}
-
 // newTransport takes over domain.
 func newTransport(domain *rdma.Domain, at home, host link.Host) (*transport, error) {
 	t := &transport{

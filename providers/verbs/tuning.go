@@ -4,6 +4,8 @@ package verbs
 
 import (
 	"cmp"
+	"math/bits"
+	"time"
 
 	"github.com/go-ofi/gofabric/internal/wire"
 	"github.com/go-ofi/gofabric/providers/verbs/internal/packet"
@@ -37,7 +39,7 @@ type tuning struct {
 	readsOut    int
 	inline      int
 	retryDelay  int
-	ackTimeout  int // 0 leaves it to the kernel
+	ackTimeout  int // 0 follows PeerTimeout
 	tos         int // or -1
 	// iWARP differs in three ways. A send that finds no buffer ends the connection, so buffers cannot
 	// be shared. A request completes before it arrives. The sink of a read must allow remote writes.
@@ -60,6 +62,13 @@ func newTuning(d rdma.Device) (tuning, error) {
 		t.sharedDepth = depth
 	}
 	return t, cmp.Or(inlineErr, delayErr, sharesErr, ackErr, tosErr)
+}
+
+// ackTimeoutFor keeps the adapter, which tries 8 times, from giving up on a peer before the engine does. The least is
+// the kernel's usual 0.5 s. The most is 17 s, since a lost packet can stall a connection for that long.
+func (t tuning) ackTimeoutFor(peerTimeout time.Duration) int {
+	const unit, least, most = 4096 * time.Nanosecond, 17, 22
+	return cmp.Or(t.ackTimeout, min(max(bits.Len64(uint64(peerTimeout/10/unit)), least), most))
 }
 
 // suffices is false for a device without reliable connections or RDMA reads.

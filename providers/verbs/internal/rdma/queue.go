@@ -4,12 +4,6 @@
 package rdma
 
 /*
-#cgo noescape post_send
-#cgo nocallback post_send
-#cgo noescape post_recv
-#cgo nocallback post_recv
-#cgo noescape ibv_poll_cq
-#cgo nocallback ibv_poll_cq
 #include <infiniband/verbs.h>
 
 enum { max_batch = 64 };
@@ -21,7 +15,10 @@ struct work {
 	uint16_t opcode, flags;
 };
 
-static int post_send(struct ibv_qp *qp, const struct work *w, int n)
+// The calls of every message take their queue as a number, since cgo would check a pointer each time.
+static int poll_cq(uintptr_t cq, struct ibv_wc *out, int n) { return ibv_poll_cq((struct ibv_cq *)cq, n, out); }
+
+static int post_send(uintptr_t qp, const struct work *w, int n)
 {
 	struct ibv_send_wr wr[max_batch], *bad;
 	struct ibv_sge sge[max_batch];
@@ -35,7 +32,7 @@ static int post_send(struct ibv_qp *qp, const struct work *w, int n)
 			.wr.rdma = {w[i].remote_addr, w[i].rkey},
 		};
 	}
-	return ibv_post_send(qp, wr, &bad);
+	return ibv_post_send((struct ibv_qp *)qp, wr, &bad);
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_srq *srq, const struct work *w, int n)
@@ -122,7 +119,7 @@ type QueuePair struct {
 // PostSends posts requests on the send queue.
 func (q *QueuePair) PostSends(all []Work) error {
 	for batch := range slices.Chunk(all, C.max_batch) {
-		if code := C.post_send(q.qp, first(batch), C.int(len(batch))); code != 0 {
+		if code := C.post_send(C.uintptr_t(uintptr(unsafe.Pointer(q.qp))), first(batch), C.int(len(batch))); code != 0 {
 			return status(code)
 		}
 	}
@@ -136,6 +133,13 @@ func (q *QueuePair) PostReceives(all []Work) error { return postReceives(q.qp, n
 func (q *QueuePair) SetRetryDelay(code int) error {
 	attr := C.struct_ibv_qp_attr{min_rnr_timer: C.uint8_t(code)}
 	return status(C.ibv_modify_qp(q.qp, &attr, C.IBV_QP_MIN_RNR_TIMER))
+}
+
+// AckTimeout returns the wait before a resend that is in force, in ibv_modify_qp's code.
+func (q *QueuePair) AckTimeout() (int, error) {
+	var attr C.struct_ibv_qp_attr
+	err := status(C.ibv_query_qp(q.qp, &attr, C.IBV_QP_TIMEOUT, new(C.struct_ibv_qp_init_attr)))
+	return int(attr.timeout), err
 }
 
 // SharedQueue is a receive queue for many queue pairs.
@@ -171,7 +175,7 @@ func (d *Domain) NewCompletionQueue(size int) (*CompletionQueue, error) {
 
 // Poll fills the start of out, and returns that part.
 func (c *CompletionQueue) Poll(out []Completion) ([]Completion, error) {
-	n := C.ibv_poll_cq(c.cq, C.int(len(out)), &out[0].wc)
+	n := C.poll_cq(C.uintptr_t(uintptr(unsafe.Pointer(c.cq))), &out[0].wc, C.int(len(out)))
 	if n < 0 {
 		return nil, syscall.EIO
 	}
