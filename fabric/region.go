@@ -177,7 +177,7 @@ func (r *Region) Wait(ctx context.Context, ready func(mem []byte) bool) error {
 
 // Close ends remote access, and frees memory that came from Alloc (fi_close). It does not wait for peers:
 // their accesses that are under way fail with [ErrAccess], and nothing lands after it has returned. The program's
-// own operations on the memory must have completed.
+// own operations on the memory must have completed. On ofi, an access that C has begun may go on until its endpoint closes.
 func (r *Region) Close() (err error) {
 	if r == nil || r.inner == nil {
 		return errNotOpened("region")

@@ -289,11 +289,15 @@ func deviceCancel(s *side, e *end) {
 func deviceClose(s *side) {
 	e, p := s.Pair(), openPlace(s, asyncDevice, room(8))
 	remote, release := stage.FromB(s, p.Remote), p.hold(s)
+	closed := make(chan error, 1)
 	s.Both(func() { e.Fails(write(remote, 0, pattern(1, 8)), fabric.ErrAccess) }, func() {
 		s.Eventually("the device is at work", p.device.Copying)
-		time.AfterFunc(moment, release)
-		s.OK(p.Close())
-		s.True(!p.device.Copying(), "the device is still in use")
+		go func() { closed <- p.Close() }()
+	})
+	s.B(func() {
+		s.True(len(closed) == 0, "Close has returned while the device is in use")
+		release()
+		s.OK(<-closed)
 		s.Eventually("the chunks are freed", func() bool { return p.host.Chunks.Load() == 0 })
 	})
 
