@@ -288,7 +288,8 @@ func deviceCancel(s *side, e *end) {
 
 func deviceClose(s *side) {
 	e, p := s.Pair(), openPlace(s, asyncDevice, room(8))
-	remote, release := stage.FromB(s, p.Remote), p.hold(s)
+	release := p.hold(s)
+	remote := stage.FromB(s, p.Remote)
 	closed := make(chan error, 1)
 	s.Both(func() { e.Fails(write(remote, 0, pattern(1, 8)), fabric.ErrAccess) }, func() {
 		s.Eventually("the device is at work", p.device.Copying)
