@@ -2,15 +2,17 @@ package progress
 
 import "time"
 
-// A waiter spins while that pays: while its waits are on average no longer than a sleep costs, plus a share of the
-// work between them. That share is small unless the work was a long payload, which keeps the peer as busy. What short waits save is spent on the odd long one. Otherwise a host that takes the CPU away for
+// A waiter spins while that pays: while its waits are on average no longer than a sleep costs, plus the work
+// between them. What short waits save is spent on the odd long one. Otherwise a host that takes the CPU away for
 // a moment would send one end to sleep, whose slow waking sends the other, and the two would never recover.
 const (
 	// fairWait is about what it costs to sleep and be woken.
 	fairWait = 25 * time.Microsecond
 	// mostEarned bounds what one wait can save, since a caller may have been idle rather than at work.
-	mostEarned  = 8 * fairWait
-	workShare   = 8
+	mostEarned = 8 * fairWait
+	// replyCost is the work that does not count, unless a long payload has moved. A small reply to a peer that sleeps
+	// can take that long to send, and a server would then spin from one request to the next.
+	replyCost   = 3 * fairWait
 	longestSpin = time.Millisecond
 	mostSaved   = 4 * longestSpin
 	// idleShare is the part of the time asleep that is saved too, so that two sleepers try again now and then.
@@ -30,7 +32,7 @@ type budget struct {
 func (b *budget) earns(now time.Duration) time.Duration {
 	work := now - b.lastEnd
 	if !b.bulk {
-		work /= workShare
+		work = max(0, work-replyCost)
 	}
 	b.bulk = false
 	return min(fairWait+work, mostEarned)
