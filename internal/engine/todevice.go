@@ -19,7 +19,7 @@ func (c *conn) pace(x *transfer, owner *endpoint, extents []staging.Extent, afte
 			ended(s.Err())
 		}
 	})
-	config.After = after
+	config.After, config.LastByteLast = after, x.write.held
 	x.sink = staging.Write(config)
 }
 

@@ -1,11 +1,13 @@
 package staging
 
 import (
+	"slices"
+
 	"github.com/go-ofi/gofabric/internal/fault"
 )
 
 // maxFlying chunks are copied at once, which hides a device's latency and the time to hand one on.
-const maxFlying = 2
+const maxFlying = 4
 
 // copier is the goroutine of a stream.
 type copier struct {
@@ -15,18 +17,19 @@ type copier struct {
 	acquired int // bytes that have been given a chunk
 	started  int
 	flying   []*Chunk
+	until    <-chan struct{} // ends a wait for the next chunk
 	failure  error
 }
 
 func (k *copier) run() {
 	defer close(k.done)
 	for _, earlier := range k.After {
-		receive(earlier.done, k.stop, true)
+		receive(earlier.done, k.stop)
 	}
 	k.After = nil
 	var last *Chunk // is handed on with the end, so that its operation need not wait for that
 	for {
-		if c := k.next(len(k.flying) == 0); c != nil {
+		if c := k.next(); c != nil {
 			if k.start(c); len(k.flying) < maxFlying {
 				continue
 			}
@@ -59,8 +62,11 @@ func (k *copier) end(last *Chunk) {
 	k.Changed(k.Stream)
 }
 
-// next returns the next chunk to copy. It returns nil if there is no more, or if it may not wait.
-func (k *copier) next(wait bool) *Chunk {
+// next returns the next chunk to copy. It returns nil if there is no more, or if an earlier one is copied first.
+func (k *copier) next() *Chunk {
+	if k.until = k.stop; len(k.flying) > 0 {
+		k.until = k.flying[0].copied
+	}
 	select {
 	case <-k.stop:
 		return nil
@@ -70,23 +76,23 @@ func (k *copier) next(wait bool) *Chunk {
 	case k.failure != nil || k.started == k.Size:
 		return nil
 	case k.filled != nil:
-		return k.nextFilled(wait)
+		return k.nextFilled()
 	}
 	for k.allowed.Load() < int64(k.acquired+k.nextLen()) {
-		if _, ok := receive(k.raised, k.stop, wait); !ok {
+		if _, ok := receive(k.raised, k.until); !ok {
 			return nil
 		}
 	}
-	return k.acquire(wait)
+	return k.acquire(true)
 }
 
-func (k *copier) nextLen() int { return min(ChunkLen, k.Size-k.acquired) }
+func (k *copier) nextLen() int { return min(chunkLen(k.Size), k.Size-k.acquired) }
 
 // nextFilled first offers all the room that it can get. It waits for room only while it has none.
-func (k *copier) nextFilled(wait bool) *Chunk {
+func (k *copier) nextFilled() *Chunk {
 	var room []*Chunk
 	for k.acquired < k.Size {
-		c := k.acquire(wait && k.acquired == k.started)
+		c := k.acquire(k.acquired == k.started)
 		if c == nil {
 			break
 		}
@@ -95,14 +101,14 @@ func (k *copier) nextFilled(wait bool) *Chunk {
 	if len(room) > 0 {
 		k.publish(room...)
 	}
-	c, _ := receive(k.filled, k.stop, wait && k.failure == nil)
+	if k.failure != nil {
+		return nil
+	}
+	c, _ := receive(k.filled, k.until)
 	return c
 }
 
-func receive[T any](from <-chan T, stop <-chan struct{}, wait bool) (item T, ok bool) {
-	if !wait && len(from) == 0 {
-		return item, false
-	}
+func receive[T any](from <-chan T, stop <-chan struct{}) (item T, ok bool) {
 	select {
 	case item = <-from:
 		return item, true
@@ -114,11 +120,11 @@ func receive[T any](from <-chan T, stop <-chan struct{}, wait bool) (item T, ok 
 // admit takes the tickets for a chunk: the stream's, the peer's, and a shared or a spare one of the pool's.
 func (k *copier) admit(h *held, wait bool) bool {
 	peer, pool := k.Quota.of(k.toDevice), k.pool().quota.of(k.toDevice)
-	if !h.keep(k.chunks.take(nil, k.stop, wait)) || !h.keep(peer.chunks.take(nil, k.stop, wait)) {
+	if !h.keep(k.chunks.take(nil, k.until, wait)) || !h.keep(peer.chunks.take(nil, k.until, wait)) {
 		return false
 	}
-	got := pool.chunks.take(peer.spare, k.stop, wait)
-	return h.keep(got) && (got == pool.chunks || h.keep(pool.chunks.take(pool.spare, k.stop, wait)))
+	got := pool.chunks.take(peer.spare, k.until, wait)
+	return h.keep(got) && (got == pool.chunks || h.keep(pool.chunks.take(pool.spare, k.until, wait)))
 }
 
 func (k *copier) acquire(wait bool) *Chunk {
@@ -151,15 +157,15 @@ func (k *copier) start(c *Chunk) {
 			k.rest, k.skip = k.rest[1:], 0
 		}
 	}
-	var follows *Chunk
-	if k.started += len(c.bytes); k.toDevice && len(k.flying) > 0 && (k.started == k.Size || len(k.Extents) > 1) {
-		follows = k.flying[0] // the last byte lands last, and extents may overlap
+	var follows []*Chunk
+	if k.started += len(c.bytes); k.LastByteLast && k.started == k.Size || k.toDevice && len(k.Extents) > 1 {
+		follows = slices.Clone(k.flying) // extents may overlap
 	}
 	c.copied, k.flying = make(chan struct{}), append(k.flying, c)
 	go func() {
 		defer close(c.copied)
-		if follows != nil {
-			<-follows.copied
+		for _, earlier := range follows {
+			<-earlier.copied
 		}
 		c.err = c.copy(parts)
 	}()

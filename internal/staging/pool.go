@@ -6,8 +6,11 @@ import (
 	"sync"
 )
 
-// ChunkLen is long enough to hide the cost of a call to a device, and a sixteenth of a transfer that is to overlap well.
-const ChunkLen = 1 << 20
+const leastChunk, mostChunk = 256 << 10, 1 << 20
+
+// chunkLen is long enough to hide the cost of a call to a device, and short beside the transfer, since no other
+// stage overlaps with the first chunk's copy. Both ends of a paced transfer must agree on it.
+func chunkLen(size int) int { return min(max(size/32&^(leastChunk-1), leastChunk), mostChunk) }
 
 // The most chunks in use in one direction. Directions have limits of their own, since those that are to be filled wait
 // for a peer's that are to be sent.
@@ -133,8 +136,8 @@ func (p *pool) get() (chunk []byte, err error) {
 	if p.owner.mu.Unlock(); chunk != nil {
 		return chunk, nil
 	}
-	if chunk, err = p.allocator.AllocHost(ChunkLen); err == nil && len(chunk) < ChunkLen {
-		err = errors.Join(fmt.Errorf("AllocHost gave %d bytes of %d", len(chunk), ChunkLen), p.allocator.FreeHost(chunk))
+	if chunk, err = p.allocator.AllocHost(mostChunk); err == nil && len(chunk) < mostChunk {
+		err = errors.Join(fmt.Errorf("AllocHost gave %d bytes of %d", len(chunk), mostChunk), p.allocator.FreeHost(chunk))
 	}
 	return chunk, err
 }

@@ -12,6 +12,8 @@ type Config struct {
 	// Size is how many of their bytes are copied, at least one.
 	Size  int
 	Quota *Quota
+	// LastByteLast is for a peer's write, whose end the program may be watching.
+	LastByteLast bool
 	// After has the streams that must end before this one begins.
 	After []*Stream
 	// Locked runs work under the domain's lock.
