@@ -15,15 +15,17 @@ const (
 	replyCost   = 3 * fairWait
 	longestSpin = time.Millisecond
 	mostSaved   = 4 * longestSpin
-	// idleShare is the part of the time asleep that is saved too, so that two sleepers try again now and then.
-	idleShare = 256
+	// A part of the time asleep is saved too, so that two sleepers try again now and then. It is an eighth at first,
+	// and halves each time that the savings are spent in vain.
+	firstIdleShift, mostHalvings = 3, 5
 )
 
 // budget says how long a waiter may spin.
 type budget struct {
 	fixed    time.Duration // the user's choice; zero adapts
 	saved    time.Duration
-	spending bool          // from when half of mostSaved is there, until none is
+	spending bool // from when half of mostSaved is there, until none is
+	halvings int
 	bulk     bool          // a long payload has moved since lastEnd
 	lastEnd  time.Duration // of the last wait that read the clock
 }
@@ -56,13 +58,18 @@ func (b *budget) add(d time.Duration) {
 
 // spun accounts for a spin.
 func (b *budget) spun(gain, end time.Duration) {
-	if b.spending || gain > 0 {
-		b.add(gain)
+	if was := b.saved; b.spending || gain > 0 {
+		switch b.add(gain); {
+		case b.saved == 0:
+			b.halvings = min(b.halvings+1, mostHalvings)
+		case b.saved == mostSaved && was < mostSaved:
+			b.halvings = 0
+		}
 	}
 	b.lastEnd = end
 }
 
 func (b *budget) slept(d, end time.Duration) {
-	b.add(d / idleShare)
+	b.add(d >> (firstIdleShift + b.halvings))
 	b.lastEnd = end
 }

@@ -41,3 +41,15 @@ func TestWhichWaitsAreSpunThrough(t *testing.T) {
 		}
 	}
 }
+
+func TestASleeperSoonTriesToSpinAgain(t *testing.T) {
+	const wait = 100 * time.Microsecond // as long as a peer that sleeps too takes to answer
+	var b budget
+	now := time.Duration(0)
+	for ; b.limit(fairWait) < wait; now += wait {
+		b.slept(wait, now)
+	}
+	if now > 20*time.Millisecond {
+		t.Errorf("it took %v", now)
+	}
+}
