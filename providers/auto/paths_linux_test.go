@@ -78,6 +78,16 @@ func TestCardGoesDown(t *testing.T) {
 	}
 }
 
+func TestCardThatWasDownAtFirstBecomesASpare(t *testing.T) {
+	t.Parallel()
+	h := hosts(t, "300mbit", "300mbit")
+	h[1].Filter(`table inet test { chain in { type filter hook input priority 0; iifname "eth1" drop; }; }`)
+	sender, _ := stream(t, h[0], h[1], small)
+	sender.has("10.1.0.2", "timed out")
+	h[1].Filter("")
+	sender.has("10.1.0.2", "kept for")
+}
+
 // The peer's second address leads, from here, to an endpoint on a third host that has the same port.
 func TestTwinAddressGetsNoTraffic(t *testing.T) {
 	h, twin, network := hosts(t, "300mbit"), netns.NewHost(t), netns.NewSwitch(t)

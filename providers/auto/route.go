@@ -63,6 +63,11 @@ type path struct {
 
 func (p *path) due() bool { return !p.final && p.joins == 0 && !time.Now().Before(p.retryAt) }
 
+// needsProbe waits ever longer, up to a minute, since every busy peer may have an address that a firewall closes.
+func (p *path) needsProbe() bool {
+	return !p.proven && time.Since(p.retryAt) > p.retry/firstRetry*p.retry
+}
+
 // route implements link.Route.
 type route struct {
 	t       *transport
@@ -179,7 +184,7 @@ func (r *route) lead() (pending bool) {
 			for range flowsPerCard - r.bond.flowsTo(addressOf(p.name)) {
 				r.join(p, joinBond+2*r.bonds, r.bond.add)
 			}
-		case p != current && errors.Is(p.err, errUntried):
+		case p != current && p.needsProbe():
 			r.join(p, probe, func(link.Link) link.Sink {
 				r.t.logger.Info(logUnused, "peer", r.session.Peer(), "path", p.name, "cause", errSpare)
 				return nil
