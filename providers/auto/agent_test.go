@@ -30,6 +30,7 @@ const agentVariable = "GOFABRIC_AUTO_AGENT" // a setup, in JSON
 type setup struct {
 	Size                           int           // of a message
 	Gap                            time.Duration // between them
+	PeerTimeout                    time.Duration
 	Domain, Source, EndpointSource string
 	Crowd                          int // further endpoints
 	// With TLS its certificate is for these addresses, and it trusts those of its authority.
@@ -127,7 +128,7 @@ func (a *agent) note(err error) {
 }
 
 func (a *agent) open(ctx context.Context, s setup) (err error) {
-	h := fabric.Hints{Domain: s.Domain, Source: s.Source, EndpointAttr: &fabric.EndpointAttr{Source: s.EndpointSource}}
+	h := fabric.Hints{Domain: s.Domain, Source: s.Source, EndpointAttr: &fabric.EndpointAttr{Source: s.EndpointSource, PeerTimeout: s.PeerTimeout}}
 	if s.Certified != nil {
 		h.DomainAttr = new(fabric.DomainAttr)
 		if h.DomainAttr.TLS, err = credentials(s.Authority, s.Certified); err != nil {
@@ -137,7 +138,8 @@ func (a *agent) open(ctx context.Context, s setup) (err error) {
 	a.ep, err = fabric.Open(ctx, h)
 	for err == nil && len(a.crowd) < s.Crowd {
 		var other *fabric.Endpoint
-		if other, err = a.ep.Domain().OpenEndpoint(fabric.EndpointAttr{TxCQ: a.ep.TxCQ(), RxCQ: a.ep.RxCQ(), EQ: a.ep.EQ()}); err == nil {
+		attr := fabric.EndpointAttr{TxCQ: a.ep.TxCQ(), RxCQ: a.ep.RxCQ(), EQ: a.ep.EQ(), PeerTimeout: s.PeerTimeout}
+		if other, err = a.ep.Domain().OpenEndpoint(attr); err == nil {
 			a.crowd = append(a.crowd, other.Name())
 		}
 	}

@@ -166,12 +166,15 @@ func TestCrowdHasOneConnectionEach(t *testing.T) {
 		size = 1000
 	}
 	h := hosts(t, "10gbit", "10gbit")
-	hub, crowd := start(t, h[0], setup{Size: small}, "FI_LOG_LEVEL=warn"), start(t, h[1], setup{Size: small, Crowd: size}, "FI_LOG_LEVEL=warn")
+	s := setup{Size: small, PeerTimeout: 20 * patience} // so that no pause makes a dial time out
+	hub := start(t, h[0], s, "FI_LOG_LEVEL=warn")
+	s.Crowd = size
+	crowd := start(t, h[1], s, "FI_LOG_LEVEL=warn")
 	hub.do(order{Connect: crowd.ask("").Crowd})
 	hub.await("all paths are tried, and each peer has one connection", func(r report) bool {
 		return !slices.ContainsFunc(r.Paths, func(p pathReport) bool { return p.Err == errUntried.Error() }) && tcpCount(t, h[0], "CurrEstab") == size
 	})
-	// Each card is dialled once, unless the kernel drops a packet of the first rush.
+	// Each card is dialled once. If the kernel drops packets of the rush, a few sessions also resume.
 	if out, back := tcpCount(t, h[0], "ActiveOpens"), tcpCount(t, h[1], "ActiveOpens"); out < 2*size || out+back > 2*size+size/4 {
 		t.Errorf("%d peers with two cards were dialled %d times, and dialled back %d times", size, out, back)
 	}

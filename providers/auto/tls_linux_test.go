@@ -17,13 +17,14 @@ func TestEveryCardHasTLS(t *testing.T) {
 	t.Parallel()
 	h := hosts(t, "300mbit", "300mbit", "300mbit")
 	// With a list of interfaces, each has a listener of its own.
-	receiver := start(t, h[1], setup{Size: bulk, Certified: []string{"10.0.0.2", "10.1.0.2"}}, "FI_TCP_IFACE=eth0,eth1,eth2")
+	receiver := start(t, h[1], setup{Size: bulk, Certified: []string{"10.0.0.2", "10.1.0.2"}},
+		"FI_TCP_IFACE=eth0,eth1,eth2", "FI_TCP_PORT_LOW_RANGE=4000", "FI_TCP_PORT_HIGH_RANGE=4000")
 	sender := start(t, h[0], setup{Size: bulk, Certified: []string{"10.0.0.1"}})
 	sender.ask(receiver.ask("").Name)
-	second := sender.has("10.1.0.2", "")
+	sender.has("10.1.0.2", "")
 	sender.has("10.2.0.2", "certificate")
 	receiver.flows()
-	refused(t, start(t, h[0], setup{Size: small}), second.Remote, "demands TLS")
+	refused(t, start(t, h[0], setup{Size: small}), "10.1.0.2:4000", "demands TLS")
 }
 
 func TestNeighbourNeedsTLSToReachShm(t *testing.T) {

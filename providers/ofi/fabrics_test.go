@@ -95,6 +95,8 @@ func TestFabricDoubleRefusesTheLastByte(t *testing.T) {
 		h := fabric.Hints{Provider: provider}
 		a, b := open(t, h, fabric.EndpointAttr{PeerTimeout: 3 * time.Second}), open(t, h, fabric.EndpointAttr{})
 		a.aimAt(b.Name())
+		b.aimAt(a.Name())
+		tell(b, a, "so that no dial races with the short timeout")
 		target := b.region(3, fabric.RegionAttr{Watch: true})
 		a.post(fabric.Op{Kind: fabric.OpWrite, Buf: []byte{1, 1, refused}, Remote: target.Remote()})
 		a.post(fabric.Op{Kind: fabric.OpSend, Buf: []byte("behind it")})

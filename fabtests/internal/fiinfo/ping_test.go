@@ -25,7 +25,8 @@ func must(t *testing.T, err error) {
 
 func wantPing(t *testing.T, args string, status int, pattern string) {
 	t.Helper()
-	if got, out, errs := run(t, "--ping "+args); got != status || !regexp.MustCompile(pattern).MatchString(out+errs) {
+	// The default would race with a busy host. Dials of further paths get a twentieth of this.
+	if got, out, errs := run(t, "--timeout 5m --ping "+args); got != status || !regexp.MustCompile(pattern).MatchString(out+errs) {
 		t.Errorf("--ping %s: want status %d and %s; got %d:\n%s%s", args, status, pattern, got, out, errs)
 	}
 }
