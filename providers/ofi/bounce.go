@@ -16,6 +16,8 @@ const (
 	bouncesPerSlab = 16
 	// cheapCopy is the size up to which a copy costs less than a pin, so that other providers get one too.
 	cheapCopy = 2 << 10
+	// cheapSlabs bounds the memory of those copies, since each takes a whole buffer, and slabs stay with their endpoint.
+	cheapSlabs = 16
 
 	outgoing = libfabric.Send | libfabric.Write
 	incoming = libfabric.Recv | libfabric.Read
@@ -31,6 +33,8 @@ type bounces struct {
 	slabs []bounceBuffer
 	free  []*bounceBuffer
 }
+
+func (b *bounces) plentiful() bool { return len(b.free) > 0 || len(b.slabs) < cheapSlabs }
 
 func (b *bounces) take(e *endpoint) (*bounceBuffer, error) {
 	if len(b.free) == 0 {
@@ -89,7 +93,7 @@ func (o *operation) expose() (err error) {
 	}
 	o.exposed, r.Memory = true, mem
 	if !d.attrs.RegisterLocal {
-		if len(mem) > cheapCopy || o.landsLate() {
+		if len(mem) > cheapCopy || o.landsLate() || !o.ep.bounces.plentiful() {
 			o.pin.Pin(&mem[0])
 			return nil
 		}

@@ -13,7 +13,7 @@ import (
 
 // TrySend implements driver.FastPath. It keeps the accounts once the message has left.
 func (e *endpoint) TrySend(to *addr.Record, buf []byte, tag uint64, kind driver.OpKind, flags driver.Flags, call *driver.Call, token any) bool {
-	if to == nil && e.connection == nil || len(buf) == 0 || len(buf) > cheapCopy {
+	if to == nil && e.connection == nil || len(buf) == 0 || len(buf) > cheapCopy || !e.bounces.plentiful() {
 		return false
 	}
 	p, err := e.roomFor(to)
