@@ -65,7 +65,8 @@ func (p *path) due() bool { return !p.final && p.joins == 0 && !time.Now().Befor
 
 // needsProbe waits ever longer, up to a minute, since every busy peer may have an address that a firewall closes.
 func (p *path) needsProbe() bool {
-	return !p.proven && time.Since(p.retryAt) > p.retry/firstRetry*p.retry
+	stretch := int64(p.retry / firstRetry)
+	return !p.proven && time.Since(p.retryAt) > time.Duration(stretch*int64(p.retry))
 }
 
 // route implements link.Route.
