@@ -15,6 +15,12 @@ func OpenDomains() (n int) {
 	return n
 }
 
+// HoldDomains keeps connections from releasing theirs, which is the last step of a goodbye.
+func HoldDomains() (release func()) {
+	domains.Lock()
+	return domains.Unlock
+}
+
 // SetBacklog applies to the listeners that a test opens, and SetLinger to the connections that it closes.
 func SetBacklog(t *testing.T, n int)          { set(t, &backlog, n) }
 func SetLinger(t *testing.T, d time.Duration) { set(t, &linger, d) }

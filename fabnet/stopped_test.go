@@ -67,10 +67,15 @@ func TestCloseOfAnIdleConnectionNeedsNoPeer(t *testing.T) {
 		_, err = c.Read(make([]byte, 1)) // which acknowledges the write
 		must(t, err)
 		process.Signal(syscall.SIGSTOP)
-		must(t, c.Close())
-		if fabnet.OpenDomains() == 0 {
-			t.Error("Close has waited for the goodbye to end")
+		release, closed := fabnet.HoldDomains(), make(chan error, 1)
+		go func() { closed <- c.Close() }()
+		select {
+		case err = <-closed:
+		case <-time.After(time.Minute):
+			err = errors.New("Close waits for the goodbye to end")
 		}
+		release()
+		must(t, err)
 		process.Signal(syscall.SIGCONT)
 		process.Output()
 	})

@@ -175,12 +175,6 @@ func startChild(t *testing.T, spec childSpec) *child {
 	return c
 }
 
-func (c *child) stop(t *testing.T) {
-	t.Helper()
-	c.Signal(unix.SIGSTOP)
-	check(t, unix.Waitid(unix.P_PID, c.Pid(), nil, unix.WSTOPPED, nil))
-}
-
 func echo(ctx context.Context, ep *fabric.Endpoint, peer av.Addr, message, buf []byte) error {
 	if err := ep.Send(ctx, message, peer); err != nil {
 		return err

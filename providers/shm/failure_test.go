@@ -107,7 +107,7 @@ func TestAStoppedPeerNeverTouchesAReturnedBuffer(t *testing.T) {
 			}
 		}()
 		time.Sleep(rand.N(3 * time.Millisecond))
-		c.stop(t)
+		c.Signal(unix.SIGSTOP)
 		expired, cancel := context.WithCancel(ctx)
 		cancel()
 		_ = ep.Shutdown(expired)
@@ -134,7 +134,7 @@ func TestNothingLandsAfterTheDomainHasClosed(t *testing.T) {
 		check(t, ep.Send(ctx, append([]byte(orderFlood), remote...), insert(t, ep, c.Name)))
 		check(t, region.Wait(ctx, func(mem []byte) bool { return mem[len(mem)-1] == 2 })) // the second write is direct
 		time.Sleep(rand.N(3 * time.Millisecond))
-		c.stop(t)
+		c.Signal(unix.SIGSTOP)
 		expired, cancel := context.WithCancel(ctx)
 		cancel()
 		_ = ep.Shutdown(expired)
@@ -154,7 +154,7 @@ func TestAllocedMemoryNeedsNoWorkAtTheTarget(t *testing.T) {
 	c, ep := startChild(t, childSpec{}), open(t, "")
 	ctx, peer, buf := bounded(t), insert(t, ep, c.Name), make([]byte, echoLen)
 	check(t, writeAndRead(ctx, ep, peer, c.Alloced, noise(1), buf))
-	c.stop(t)
+	c.Signal(unix.SIGSTOP)
 	check(t, writeAndRead(ctx, ep, peer, c.Alloced, noise(echoLen), buf))
 	c.Signal(unix.SIGCONT)
 

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/go-ofi/gofabric/internal/link"
 )
 
@@ -167,7 +169,7 @@ func (e *end) seemStopped(t *testing.T) (undo func()) {
 	c, other, own := startChild(t, childSpec{}), newEnd(t), e.memory
 	l, err := other.dial(t, c.Name)
 	other.start(t, l, err)
-	c.stop(t)
+	c.Signal(unix.SIGSTOP)
 	e.memory = other.memory
 	return func() { e.locked(func() { e.memory = own }) }
 }

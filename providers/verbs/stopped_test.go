@@ -65,7 +65,6 @@ func TestStoppedProcessHoldsNoMemory(t *testing.T) {
 
 	for range 2 {
 		peer.Signal(unix.SIGSTOP)
-		check(t, unix.Waitid(unix.P_PID, peer.Pid(), nil, unix.WSTOPPED, nil))
 		want := bytes.Clone(scramble(source))
 		check(t, a.Send(a.ctx(), first, to))
 		check(t, a.Send(a.ctx(), second, to))

@@ -151,10 +151,11 @@ func (p *Process) Output() string {
 	return stdout
 }
 
-// Signal sends s to the process.
+// Signal sends s to the process. After SIGSTOP, it returns once all threads have stopped.
 func (p *Process) Signal(s os.Signal) {
 	p.t.Helper()
 	p.must(p.Cmd.Process.Signal(s))
+	p.awaitEffect(s)
 }
 
 // Kill ends the process if it still runs, and waits for that.
