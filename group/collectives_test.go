@@ -355,11 +355,15 @@ func lead(t testing.TB) *Group {
 
 func TestNoAllocation(t *testing.T) {
 	jobs.OnEachProvider(t, func(t *testing.T) {
-		const runs = 200
+		const runs, batches = 100, 10 // on auto, the move to shm falls into some batch
 		g, ctx := lead(t), t.Context()
 		for _, v := range [][]float64{nil, make([]float64, 8)} {
-			must(t, g.Broadcast(ctx, raw.Bytes([]int{runs + 1, len(v)}), 0))
-			if n := testing.AllocsPerRun(runs, func() { must(t, repeat(ctx, g, 1, v)) }); n > 0 && !testenv.Racing() {
+			must(t, g.Broadcast(ctx, raw.Bytes([]int{batches * (runs + 1), len(v)}), 0))
+			n := math.Inf(1)
+			for range batches {
+				n = min(n, testing.AllocsPerRun(runs, func() { must(t, repeat(ctx, g, 1, v)) }))
+			}
+			if n > 0 && !testenv.Racing() {
 				t.Errorf("a collective of %d numbers allocates %v times", len(v), n)
 			}
 		}
