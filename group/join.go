@@ -82,8 +82,9 @@ func (j *job) open(d *fabric.Domain, at site, place placement) (err error) {
 	if j.ep, err = d.OpenEndpoint(attr); err != nil {
 		return err
 	}
-	if place.venue.port != 0 && int(socketOf(j.ep.Name()).Port()) == place.venue.port {
-		// The root may be about to need that port. While it is held, the next endpoint gets another.
+	if v := place.venue; v.port != 0 && len(v.spares) == 0 && int(socketOf(j.ep.Name()).Port()) == v.port {
+		// The root may be about to need that port. While it is held, the next endpoint gets another. Within a range,
+		// that third port could be the last one free, and the root takes a spare instead.
 		if other, err := d.OpenEndpoint(attr); err == nil {
 			_ = j.ep.Close()
 			j.ep = other
